@@ -1,0 +1,1 @@
+"""Many models: the table, weights and averaging."""

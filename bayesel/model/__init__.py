@@ -1,0 +1,1 @@
+"""The only code that reads PyMC models and PyTensor graphs."""
