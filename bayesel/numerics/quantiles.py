@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize.elementwise import find_root
 
-from bayesel.numerics.arrays import Array
+from bayesel.numerics.arrays import Array, Mask
 
 MAX_DOUBLINGS = 1000
 
@@ -35,7 +35,7 @@ def invert_cdf(cdf: Callable[[Array], Array], levels: Array, draws: Array, discr
     return root.x.reshape(levels.shape)
 
 
-def _widen(beyond: Callable[[Array], Array], start: Array, step: Array, shape: tuple[int, ...]) -> Array:
+def _widen(beyond: Callable[[Array], Mask], start: Array, step: Array, shape: tuple[int, ...]) -> Array:
     """Step away from `start`, doubling, until `beyond` holds everywhere."""
     edge = np.broadcast_to(start, shape).astype(float)
     step = np.where(step == 0, np.copysign(1.0, step), step)

@@ -1,0 +1,1 @@
+"""Turn PyTensor graphs of one point into fast functions of many points."""

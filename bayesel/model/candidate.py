@@ -1,0 +1,66 @@
+"""A model, with what it cannot say for itself."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import xarray as xr
+from numpy.typing import ArrayLike
+from pymc.logprob.transforms import Transform
+from pymc.model.core import BaseModel
+
+from bayesel.arguments import check_choice, check_count
+from bayesel.errors import BayeselError
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A PyMC model and facts about it that bayesel cannot read from its graph.
+
+    Parameters
+    ----------
+    model
+        The PyMC model. It is never modified.
+    idata
+        Posterior draws already made, for instance by `pm.sample`.
+    potentials
+        The role of each `pm.Potential` by name: ``"prior"`` or ``"likelihood"``.
+    response_transform
+        The PyMC transform that took the response common to all models to the one this model observes.
+    observed
+        The data behind a likelihood Potential, so that they can be checked against other models'.
+    n_obs
+        The number of observations for BIC and AICc, in place of the automatic count.
+    """
+
+    model: Any
+    _: KW_ONLY
+    idata: xr.DataTree | None = field(default=None, repr=False)
+    potentials: Mapping[str, str] | None = None
+    response_transform: Transform | None = None
+    observed: ArrayLike | None = field(default=None, repr=False)
+    n_obs: int | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.model, BaseModel):
+            raise BayeselError(
+                f"Expected a pm.Model or a Candidate, not {type(self.model).__name__}. Pass the model itself; "
+                "draws that you already have go in Candidate(model, idata=...)."
+            )
+        if self.idata is not None and not isinstance(self.idata, xr.DataTree):
+            raise BayeselError(f"idata must be the DataTree of a sampler, not {type(self.idata).__name__}.")
+        if not isinstance(self.potentials, Mapping | None):
+            raise BayeselError("potentials must map each Potential's name to 'prior' or 'likelihood'.")
+        for name, role in (self.potentials or {}).items():
+            check_choice(f"The role of the Potential {name!r}", role, ("prior", "likelihood"))
+        if not isinstance(self.response_transform, Transform | None):
+            raise BayeselError(
+                "response_transform must be a PyMC transform such as pm.distributions.transforms.log, "
+                f"not {self.response_transform!r}."
+            )
+        if self.n_obs is not None:
+            check_count("n_obs", self.n_obs)
+
+
+def as_candidate(model: Any) -> Candidate:
+    return model if isinstance(model, Candidate) else Candidate(model)

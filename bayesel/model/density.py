@@ -1,0 +1,101 @@
+"""A prior and a likelihood as one batched `Target`."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import NullTypeGradError
+from pytensor.graph import Variable
+from pytensor.tensor.special import XLog1PY, XLogY
+
+from bayesel.model.backend.program import Program
+from bayesel.model.backend.rewriting import inline, simplify
+from bayesel.model.backend.sums import total
+from bayesel.model.hierarchy import ModelHierarchy
+from bayesel.model.relabelling import relabellings
+from bayesel.model.space import Space
+from bayesel.numerics.arrays import Array
+from bayesel.numerics.target import Gradients, Relabelling
+
+
+class Density:
+    """Each function is built when first needed, and once. Values that are not finite become −inf."""
+
+    def __init__(self, space: Space, prior: Sequence[Variable], likelihood: Sequence[Variable]) -> None:
+        self.space, self.coordinates = space, space.coordinates
+        self._prior = [*prior, *(parameter.log_jacobian for parameter in space.parameters)]
+        self._likelihood = list(likelihood)
+
+    def log_prior(self, points: Array) -> Array:
+        return _finite(self._prior_program(*self.space.split(points))[0])
+
+    def log_likelihood(self, points: Array) -> Array:
+        return _finite(self._likelihood_program(*self.space.split(points))[0])
+
+    def log_densities(self, points: Array) -> tuple[Array, Array]:
+        log_prior, log_likelihood = self.log_prior(points), np.full(len(points), -np.inf)
+        # The likelihood need not be computable where the prior rules a point out.
+        if (possible := log_prior > -np.inf).any():
+            log_likelihood[possible] = self.log_likelihood(points if possible.all() else points[possible])
+        return log_prior, log_likelihood
+
+    def gradients(self, points: Array) -> Gradients:
+        assert self._gradient_program is not None
+        log_prior, log_likelihood, *parts = self._gradient_program(*self.space.split(points))
+        half = len(parts) // 2
+        slopes = self.space.join(parts[:half]), self.space.join(parts[half:])
+        return Gradients(_finite(log_prior), _finite(log_likelihood), *slopes)
+
+    def work(self, point: Array) -> int:
+        arguments = self.space.split(point[None])
+        return self._prior_program.work(*arguments) + self._likelihood_program.work(*arguments)
+
+    def relabellings(self) -> Iterator[Relabelling]:
+        return relabellings(self.space)
+
+    @property
+    def differentiable(self) -> bool:
+        return self._gradient_program is not None
+
+    @cached_property
+    def hierarchy(self) -> ModelHierarchy:
+        return ModelHierarchy(self.space)
+
+    @cached_property
+    def likelihood_graphs(self) -> list[Variable]:
+        """The likelihood's terms, pointwise, over the space's inputs."""
+        return self._simplified(self._likelihood)
+
+    @cached_property
+    def _prior_total(self) -> Variable:
+        return pt.add(np.float64(0), *(term.sum() for term in self._simplified(self._prior)))
+
+    @cached_property
+    def _likelihood_total(self) -> Variable:
+        return pt.add(np.float64(0), *map(total, inline(self.likelihood_graphs, (XLogY, XLog1PY))))
+
+    @cached_property
+    def _prior_program(self) -> Program:
+        return Program(self.space.inputs, [self._prior_total])
+
+    @cached_property
+    def _likelihood_program(self) -> Program:
+        return Program(self.space.inputs, [self._likelihood_total])
+
+    @cached_property
+    def _gradient_program(self) -> Program | None:
+        totals = [self._prior_total, self._likelihood_total]
+        try:
+            parts = [part for scalar in totals for part in self.space.gradient(scalar)]
+        except (NotImplementedError, NullTypeGradError):
+            return None
+        return Program(self.space.inputs, simplify([*totals, *parts]))
+
+    def _simplified(self, graphs: list[Variable]) -> list[Variable]:
+        return simplify(self.space.bind(graphs)) if graphs else []
+
+
+def _finite(values: Array) -> Array:
+    # Far in the tails some of PyMC's densities give NaN or +inf.
+    return np.where(np.isfinite(values), values, -np.inf)

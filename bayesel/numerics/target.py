@@ -1,0 +1,77 @@
+"""What the algorithms need from a model. Points are the rows of an array, in unconstrained space."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from bayesel.numerics.arrays import Array, Indices, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """Facts about each column of a point."""
+
+    discrete: Mask
+    lower: Array  # the limits of discrete columns
+    upper: Array
+    transformed: Mask  # a log or logit, say, so that infinity is the edge of the prior's support
+    names: tuple[str, ...]  # of the variable that each belongs to
+
+    def owners(self, columns: Mask) -> list[str]:
+        return list(dict.fromkeys(name for name, marked in zip(self.names, columns, strict=True) if marked))
+
+
+class Gradients(NamedTuple):
+    log_prior: Array
+    log_likelihood: Array
+    prior: Array
+    likelihood: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Relabelling:
+    """The columns that change when K mixture components exchange their labels."""
+
+    blocks: Indices  # (K, m): each row holds one component's columns
+    simplices: Indices  # (K − 1, m): centred log ratios, of which the last is implied
+    labels: Indices  # discrete columns whose values name a component
+
+
+class Hierarchy(Protocol):
+    """Columns whose prior is placed and scaled by other columns."""
+
+    @property
+    def children(self) -> Indices: ...
+
+    @property
+    def depth(self) -> int:
+        """The length of the longest chain of such dependence."""
+
+    def frame(self, points: Array) -> tuple[Array, Array]:
+        """The children's prior location and log scale."""
+
+    def pull_back(self, points: Array, by_location: Array, by_log_scale: Array) -> Array:
+        """Carry derivatives with respect to the frame back to the point."""
+
+
+class Target(Protocol):
+    @property
+    def coordinates(self) -> Coordinates: ...
+
+    @property
+    def differentiable(self) -> bool:
+        """Asking may compile the gradient."""
+
+    @property
+    def hierarchy(self) -> Hierarchy: ...
+
+    def log_densities(self, points: Array) -> tuple[Array, Array]:
+        """The log prior, with its Jacobian, and the log likelihood. Never NaN or +inf."""
+
+    def gradients(self, points: Array) -> Gradients: ...
+
+    def work(self, point: Array) -> int:
+        """Roughly the arithmetic that one evaluation takes."""
+
+    def relabellings(self) -> Iterator[Relabelling]:
+        """Symmetries that the model may have."""
