@@ -29,7 +29,7 @@ class PriorAudit:
     potentials: tuple[str, ...]  # those that belong to the prior
     improper: tuple[str, ...]  # parameters that rule out any evidence
     unverified: frozenset[str]  # parameters whose prior has to be integrated numerically
-    log_mass: float  # of the other parameters' prior, in closed form
+    log_masses: dict[str, float]  # of the other parameters' priors, in closed form
 
 
 def potential_roles(candidate: Candidate, graph: ModelGraph) -> dict[str, str]:
@@ -64,9 +64,7 @@ def audit_prior(graph: ModelGraph, roles: dict[str, str]) -> PriorAudit:
             unverified.add(name)
         else:
             log_masses[name] = log_mass
-    integrated = frozenset(parameter.name for parameter in graph.with_ancestors(unverified))
-    known = sum(log_mass for name, log_mass in log_masses.items() if name not in integrated)
-    return PriorAudit(potentials, tuple(improper), integrated, float(known))
+    return PriorAudit(potentials, tuple(improper), frozenset(unverified), log_masses)
 
 
 def refuse_point_masses(parameter: Parameter) -> None:

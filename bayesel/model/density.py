@@ -14,21 +14,21 @@ from bayesel.model.backend.rewriting import inline, simplify
 from bayesel.model.backend.sums import total
 from bayesel.model.hierarchy import ModelHierarchy
 from bayesel.model.relabelling import relabellings
-from bayesel.model.space import Space
-from bayesel.numerics.arrays import Array
+from bayesel.model.prior import PriorSampler
+from bayesel.numerics.arrays import Array, Mask
 from bayesel.numerics.target import Gradients, Relabelling
 
 
 class Density:
     """Each function is built when first needed, and once. Values that are not finite become −inf."""
 
-    def __init__(self, space: Space, prior: Sequence[Variable], likelihood: Sequence[Variable]) -> None:
-        self.space, self.coordinates = space, space.coordinates
-        self._prior = [*prior, *(parameter.log_jacobian for parameter in space.parameters)]
-        self._likelihood = list(likelihood)
+    def __init__(self, sampler: PriorSampler, prior: Sequence[Variable], likelihood: Sequence[Variable]) -> None:
+        self.space, self.coordinates, self.draw_prior = sampler.space, sampler.space.coordinates, sampler.draw
+        self._prior, self._likelihood = list(prior), list(likelihood)
 
     def log_prior(self, points: Array) -> Array:
-        return _finite(self._prior_program(*self.space.split(points))[0])
+        points, allowed = self._within_limits(points)
+        return _finite(self._prior_program(*self.space.split(points))[0], allowed)
 
     def log_likelihood(self, points: Array) -> Array:
         return _finite(self._likelihood_program(*self.space.split(points))[0])
@@ -42,10 +42,11 @@ class Density:
 
     def gradients(self, points: Array) -> Gradients:
         assert self._gradient_program is not None
+        points, allowed = self._within_limits(points)
         log_prior, log_likelihood, *parts = self._gradient_program(*self.space.split(points))
         half = len(parts) // 2
         slopes = self.space.join(parts[:half]), self.space.join(parts[half:])
-        return Gradients(_finite(log_prior), _finite(log_likelihood), *slopes)
+        return Gradients(_finite(log_prior, allowed), _finite(log_likelihood), *slopes)
 
     def work(self, point: Array) -> int:
         arguments = self.space.split(point[None])
@@ -92,10 +93,20 @@ class Density:
             return None
         return Program(self.space.inputs, simplify([*totals, *parts]))
 
+    def _within_limits(self, points: Array) -> tuple[Array, Mask]:
+        """Points that are safe to evaluate, and which of them are the points asked for."""
+        allowed = np.isfinite(points).all(axis=1)
+        if not allowed.all():
+            points = np.where(allowed[:, None], points, 0.0)
+        if self.coordinates.discrete.any():
+            clipped = np.clip(points, self.coordinates.lower, self.coordinates.upper)
+            return clipped, allowed & (clipped == points).all(axis=1)
+        return points, allowed
+
     def _simplified(self, graphs: list[Variable]) -> list[Variable]:
         return simplify(self.space.bind(graphs)) if graphs else []
 
 
-def _finite(values: Array) -> Array:
+def _finite(values: Array, allowed: Mask | bool = True) -> Array:
     # Far in the tails some of PyMC's densities give NaN or +inf.
-    return np.where(np.isfinite(values), values, -np.inf)
+    return np.where(np.isfinite(values) & allowed, values, -np.inf)

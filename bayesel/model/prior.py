@@ -1,81 +1,94 @@
 """Draws from the prior, in unconstrained space."""
 
-from functools import cache
+from collections.abc import Iterable
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc import Cauchy
 from pytensor.graph import Variable
 
 from bayesel.errors import BayeselError
 from bayesel.model.audit import IMPROPER, ordering
-from bayesel.model.backend.program import Program
 from bayesel.model.backend.rewriting import substitute
 from bayesel.model.distributions import nested_ops
 from bayesel.model.graph import Parameter
 from bayesel.model.simulation import Simulator, simulator
-from bayesel.model.space import Space
-from bayesel.numerics.arrays import Array
+from bayesel.model.space import Space, Values
+from bayesel.numerics.arrays import Array, Mask
+
+TRIAL_DRAWS, FEWEST_SURVIVORS = 2000, 0.05
+STAND_IN_SCALE = 2.0
 
 
 class PriorSampler:
-    """Draws each parameter given its parents. `initval` plays no part."""
+    """Draws each parameter given its parents. `initval` plays no part.
 
-    def __init__(self, space: Space) -> None:
-        self._space = space
-        self._simulator = cache(self._make_simulator)
-        self._constrainer = cache(self._make_constrainer)
-        self.undrawable = {
+    The parameters in `stand_ins` come from a Cauchy in unconstrained space instead. Those whose
+    own prior cannot be drawn from join them.
+    """
+
+    def __init__(self, space: Space, stand_ins: Iterable[str] = ()) -> None:
+        self.space, self.stand_ins = space, set(stand_ins)
+        self.failed: set[str] = set()
+        self._programs: dict[tuple[str, bool], Simulator] = {}
+        self.stand_ins |= {
             parameter.name
             for parameter in space.parameters
             if any(isinstance(op, IMPROPER) for op in nested_ops(parameter.distribution))
         }
+        self.trial = self._draw(TRIAL_DRAWS, np.random.default_rng(0), trial=True)
 
-    def draw(
-        self, count: int, rng: np.random.Generator, given: dict[str, Array] | None = None, rough: bool = False
-    ) -> Array:
-        """Rows are not finite where a draw failed, unless `rough`, which scatters a guess there.
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """Rows are not finite where a draw fell outside a transform's range, or floating point's."""
+        return self._draw(count, rng, trial=False)
 
-        `given` holds unconstrained values to use for some parameters.
-        """
-        values: dict[str, np.ndarray] = {}
-        points, alive = np.full((count, self._space.dim), np.nan), np.ones(count, bool)
-        for parameter in self._space.parameters:
-            block = points[:, self._space.slices[parameter.name]]
-            value = np.zeros((count, *parameter.value.type.shape), parameter.value.dtype)
-            if given and parameter.name in given:
-                block[:] = given[parameter.name]
-            elif drawn := self._forward(parameter, {name: x[alive] for name, x in values.items()}, alive.sum(), rng):
-                value[alive], block[alive] = drawn[0], drawn[1].reshape(alive.sum(), -1)
-            supplied = bool(given and parameter.name in given)
-            if rough and not (finite := np.isfinite(block)).all():
-                guess = rng.standard_t(2, block.shape)
-                block[~finite], supplied = (guess.round() if parameter.discrete else guess)[~finite], True
-            if supplied:
-                parents = [values[name] for name in sorted(parameter.parents)]
-                (value,) = self._constrainer(parameter)(block.reshape(count, *parameter.free.type.shape), *parents)
-            values[parameter.name] = value
-            alive &= np.isfinite(block).all(axis=1) & np.isfinite(value.reshape(count, -1)).all(axis=1)
+    def _draw(self, count: int, rng: np.random.Generator, trial: bool) -> Array:
+        values: Values = {}
+        points, alive = np.full((count, self.space.dim), np.nan), np.arange(count)
+        for parameter in self.space.parameters:
+            value, free, valid = self._draw_one(parameter, values, len(alive), rng)
+            if trial and valid.sum() < FEWEST_SURVIVORS * len(alive):
+                self.stand_ins.add(parameter.name)
+                value, free, valid = self._draw_one(parameter, values, len(alive), rng)
+            points[alive[valid], self.space.slices[parameter.name]] = free[valid]
+            values = {name: drawn[valid] for name, drawn in (values | {parameter.name: value}).items()}
+            if not (alive := alive[valid]).size:
+                break
         return points
 
-    def _forward(
-        self, parameter: Parameter, values: dict[str, np.ndarray], count: int, rng: np.random.Generator
-    ) -> list[np.ndarray] | None:
-        if parameter.name in self.undrawable or not count:
-            return None
+    def _draw_one(
+        self, parameter: Parameter, values: Values, count: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, Array, Mask]:
+        key = parameter.name, parameter.name in self.stand_ins
         try:
-            return self._simulator(parameter)(values, count, rng)
-        except (BayeselError, NotImplementedError):  # no `random` method, or invalid parents
-            self.undrawable.add(parameter.name)
-            return None
+            if key not in self._programs:
+                graphs = _stand_in_draw(parameter) if key[1] else _own_draw(parameter)
+                self._programs[key] = simulator(graphs, self.space.parameters)
+            value, free = self._programs[key](values, count, rng)
+        except (BayeselError, NotImplementedError):  # no `random` method, or a parent it cannot accept
+            if key[1]:
+                raise
+            self.failed.add(parameter.name)
+            self.stand_ins.add(parameter.name)
+            return self._draw_one(parameter, values, count, rng)
+        free = free.reshape(count, -1)
+        return value, free, np.isfinite(free).all(axis=1) & np.isfinite(value.reshape(count, -1)).all(axis=1)
 
-    def _make_simulator(self, parameter: Parameter) -> Simulator:
-        value = _sorted_draw(parameter)
-        (free,) = substitute([parameter.unconstrained], {parameter.value: value})
-        return simulator([value, free], self._space.parameters)
 
-    def _make_constrainer(self, parameter: Parameter) -> Program:
-        by_name = {other.name: other.value for other in self._space.parameters}
-        return Program([parameter.free, *(by_name[name] for name in sorted(parameter.parents))], [parameter.constrained])
+def stand_in_log_density(parameter: Parameter) -> Variable:
+    """Up to a constant, which cancels wherever this is used."""
+    return -pt.log1p((parameter.free / STAND_IN_SCALE) ** 2)
+
+
+def _stand_in_draw(parameter: Parameter) -> list[Variable]:
+    free = Cauchy.dist(0.0, STAND_IN_SCALE, shape=parameter.free.type.shape)
+    free = pt.round(free) if parameter.discrete else free
+    return [*substitute([parameter.constrained], {parameter.free: free}), free]
+
+
+def _own_draw(parameter: Parameter) -> list[Variable]:
+    value = _sorted_draw(parameter)
+    return [value, *substitute([parameter.unconstrained], {parameter.value: value})]
 
 
 def _sorted_draw(parameter: Parameter) -> Variable:

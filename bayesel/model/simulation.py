@@ -8,11 +8,14 @@ from pymc.pytensorf import compile as compile_with_updates
 from pymc.pytensorf import constant_fold, find_rng_nodes, reseed_rngs
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.traversal import ancestors
+from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable
 
 from bayesel.model.backend.program import NotBatchableError, Program
-from bayesel.model.backend.rewriting import inline, rebuild, substitute
+from bayesel.model.backend.rewriting import inline, rebuild, substitute, tidy
 from bayesel.model.graph import Parameter
+
+MAX_UNROLLED_STEPS = 500
 
 type Simulator = Callable[[Mapping[str, np.ndarray], int, np.random.Generator], list[np.ndarray]]
 """Takes the parameters' values, the number of draws and a generator."""
@@ -36,8 +39,8 @@ def simulator(outputs: Sequence[Variable], parameters: Sequence[Parameter]) -> S
         return node.op.make_node(rng, size, first + zero, *others).outputs
 
     try:
-        opened = rebuild(inline(outputs), {}, batched)
-        program = Program([zero, *inputs], opened)
+        unrolled = rebuild(tidy(inline(outputs)), {}, _unrolled)
+        program = Program([zero, *inputs], rebuild(tidy(inline(unrolled)), {}, batched))
     except NotBatchableError:
         return _one_at_a_time(outputs, parents)
 
@@ -48,8 +51,29 @@ def simulator(outputs: Sequence[Variable], parameters: Sequence[Parameter]) -> S
     return draw
 
 
+def _unrolled(node: Apply, inputs: list[Variable]) -> list[Variable] | None:
+    """A loop of known length, as LKJ and AR draw with, written out step by step."""
+    op, steps = node.op, inputs[0] if inputs else None
+    if not isinstance(op, Scan) or op.info.as_while or not isinstance(steps, Constant):
+        return None
+    if op.info.n_mit_mot or op.info.n_nit_sot or steps.data > MAX_UNROLLED_STEPS:
+        return None
+    lags = op.info.mit_sot_in_slices + op.info.sit_sot_in_slices
+    buffers = [*op.outer_mitsot(inputs), *op.outer_sitsot(inputs)]
+    histories = [[buffer[i] for i in range(-min(lag))] for buffer, lag in zip(buffers, lags, strict=True)]
+    carried = op.outer_untraced_sit_sot(inputs)
+    for step in range(int(steps.data)):
+        past = [history[back] for history, lag in zip(histories, lags, strict=True) for back in lag]
+        operands = [*(x[step] for x in op.outer_seqs(inputs)), *past, *carried, *op.outer_non_seqs(inputs)]
+        results = op.fgraph.bind(dict(zip(op.fgraph.inputs, operands, strict=True)))
+        for history, result in zip(histories, results, strict=False):
+            history.append(result)
+        carried = results[len(histories) :]
+    return [*(pt.stack(history) for history in histories), *carried]
+
+
 def _one_at_a_time(outputs: Sequence[Variable], parents: Sequence[Parameter]) -> Simulator:
-    """For distributions that draw with a loop of their own, such as AR."""
+    """For distributions that draw with a long or open-ended loop."""
     # Fresh generators, so that the state of the user's model is left alone.
     own = {rng: pt.random.shared_rng(seed=0) for rng in find_rng_nodes(list(outputs))}
     inputs = [parent.value for parent in parents]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.graph import Variable
 
 from bayesel.model.audit import audit_prior, potential_roles, refuse_point_masses
 from bayesel.model.backend.program import Program
@@ -12,12 +13,14 @@ from bayesel.model.backend.rewriting import inline
 from bayesel.model.backend.rows import take_rows
 from bayesel.model.candidate import as_candidate
 from bayesel.model.density import Density
-from bayesel.model.graph import ModelGraph
+from bayesel.model.graph import ModelGraph, Parameter
 from bayesel.model.likelihood import count_observations, likelihood_terms
 from bayesel.model.missing import find_gaps
-from bayesel.model.prior import PriorSampler
+from bayesel.model.prior import PriorSampler, stand_in_log_density
 from bayesel.model.space import Space
 from bayesel.numerics.arrays import Array, Indices
+
+ORDINARY_SIZE = 15  # of a log or logit, within which floating point loses nothing
 
 
 class Subject:
@@ -41,20 +44,41 @@ class Subject:
         self.space = Space(graph.with_ancestors(self.likelihood_parents | self.prior.unverified | latent))
         for parameter in self.space.parameters:
             refuse_point_masses(parameter)
-        self.sampler = PriorSampler(self.space)
 
     @cached_property
     def density(self) -> Density:
-        return self._density(self.space, with_likelihood=True)
+        """The model's own prior and likelihood."""
+        prior = [term for parameter in self.space.parameters for term in self._prior_terms(parameter)]
+        return Density(self._sampler, [*prior, *self._prior_potentials()], self._likelihood_terms())
 
-    def prior_density(self, names: frozenset[str]) -> Density:
-        """The prior of some parameters and their ancestors, without any likelihood."""
-        return self._density(Space(self.graph.with_ancestors(names)), with_likelihood=False)
+    def posterior_path(self, wide: bool = False) -> Density:
+        """The posterior, split into a part that can be drawn from and a part to temper.
 
-    @property
-    def densityless(self) -> list[str]:
-        """Parameters whose density is part of the likelihood, so that the prior alone is flat in them."""
-        return [gaps.parameter.name for gaps in self.gaps.values() if gaps.joint and gaps.latent]
+        With `wide`, the first part is a heavy-tailed stand-in for every parameter.
+        """
+        sampler = PriorSampler(self.space, self.space.slices) if wide else self._sampler
+        if not sampler.stand_ins and not self.prior.potentials:
+            return self.density
+        return self._path(sampler, self._likelihood_terms())
+
+    def prior_path(self, wide: bool = False) -> Density:
+        """As `posterior_path`, for the part of the prior whose integral is not known."""
+        space = Space(self.graph.with_ancestors(self.unverified))
+        return self._path(PriorSampler(space, space.slices if wide else ()), [])
+
+    @cached_property
+    def unverified(self) -> frozenset[str]:
+        """The parameters whose prior has to be integrated numerically.
+
+        Besides what the audit finds, a parent can make a child's prior invalid, as a normal
+        prior on a scale does. That shows as ordinary draws without any density.
+        """
+        sampler = self._sampler
+        points = sampler.trial[np.isfinite(sampler.trial).all(axis=1)]
+        points = points[(np.abs(points[:, self.space.coordinates.transformed]) < ORDINARY_SIZE).all(axis=1)]
+        invalid = np.isinf(self.posterior_path().log_prior(points)).any()
+        found = set(self.space.slices) - set(self._densityless) if invalid else sampler.failed
+        return frozenset(p.name for p in self.graph.with_ancestors(self.prior.unverified | found))
 
     def pointwise(self, points: Array, units: Indices | None = None) -> Array:
         """The log likelihood of each point (rows) and observation (columns), over all terms in order."""
@@ -76,6 +100,30 @@ class Subject:
         graphs = inline(self.density.likelihood_graphs)
         return [Program(self.space.inputs, [take_rows(pt.atleast_1d(x), rows)], [rows]) for x in graphs]
 
-    def _density(self, space: Space, with_likelihood: bool) -> Density:
-        prior = [self.graph.log_densities[name] for name in (*space.slices, *self.prior.potentials)]
-        return Density(space, prior, [term.pointwise for term in self.terms] if with_likelihood else [])
+    @cached_property
+    def _sampler(self) -> PriorSampler:
+        return PriorSampler(self.space, self._densityless)
+
+    @property
+    def _densityless(self) -> list[str]:
+        """Parameters whose density is part of the likelihood, so that the prior alone is flat in them."""
+        return [gaps.parameter.name for gaps in self.gaps.values() if gaps.joint and gaps.latent]
+
+    def _path(self, sampler: PriorSampler, likelihood: list[Variable]) -> Density:
+        drawn, tempered = [], [*self._prior_potentials(), *likelihood]
+        for parameter in sampler.space.parameters:
+            if parameter.name in sampler.stand_ins:
+                drawn.append(stand_in_log_density(parameter))
+                tempered += [*self._prior_terms(parameter), -drawn[-1]]
+            else:
+                drawn += self._prior_terms(parameter)
+        return Density(sampler, drawn, tempered)
+
+    def _prior_terms(self, parameter: Parameter) -> list[Variable]:
+        return [self.graph.log_densities[parameter.name], parameter.log_jacobian]
+
+    def _prior_potentials(self) -> list[Variable]:
+        return [self.graph.log_densities[name] for name in self.prior.potentials]
+
+    def _likelihood_terms(self) -> list[Variable]:
+        return [term.pointwise for term in self.terms]

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from bayesel.numerics.arrays import Array, Indices, Mask
 
 
@@ -70,8 +72,45 @@ class Target(Protocol):
 
     def gradients(self, points: Array) -> Gradients: ...
 
+    def draw_prior(self, count: int, rng: np.random.Generator) -> Array:
+        """Rows that are not finite stand for draws that failed."""
+
     def work(self, point: Array) -> int:
         """Roughly the arithmetic that one evaluation takes."""
 
     def relabellings(self) -> Iterator[Relabelling]:
         """Symmetries that the model may have."""
+
+
+class Delegate:
+    """A `Target` that passes everything on to another; subclasses change a part."""
+
+    def __init__(self, inner: Target) -> None:
+        self.inner = inner
+
+    @property
+    def coordinates(self) -> Coordinates:
+        return self.inner.coordinates
+
+    @property
+    def differentiable(self) -> bool:
+        return self.inner.differentiable
+
+    @property
+    def hierarchy(self) -> Hierarchy:
+        return self.inner.hierarchy
+
+    def log_densities(self, points: Array) -> tuple[Array, Array]:
+        return self.inner.log_densities(points)
+
+    def gradients(self, points: Array) -> Gradients:
+        return self.inner.gradients(points)
+
+    def draw_prior(self, count: int, rng: np.random.Generator) -> Array:
+        return self.inner.draw_prior(count, rng)
+
+    def work(self, point: Array) -> int:
+        return self.inner.work(point)
+
+    def relabellings(self) -> Iterator[Relabelling]:
+        return self.inner.relabellings()

@@ -15,6 +15,7 @@ from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.ifelse import IfElse
+from pytensor.scalar.loop import ScalarLoop
 from pytensor.scan.op import Scan
 from pytensor.tensor.basic import Alloc, ARange, Nonzero
 from pytensor.tensor.blockwise import Blockwise
@@ -25,7 +26,7 @@ from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, I
 from bayesel.errors import BayeselError
 from bayesel.model.backend.indexing import has_fixed_shape
 from bayesel.model.backend.kernels import Kernel, kernel_for
-from bayesel.model.backend.rewriting import core_op, inline, rebuild, tidy
+from bayesel.model.backend.rewriting import core_op, inline, rebuild, scalar_op, tidy, vectorise
 
 CHUNK_ELEMENTS = 2**16  # the largest temporary; a few of these fit in a core's cache
 MAX_CHUNK_ELEMENTS = 2**21
@@ -105,12 +106,12 @@ def _evaluate_both_branches(node: Apply, inputs: list[Variable]) -> list[Variabl
 
 def _vectorised(outputs: list[Variable], inputs: Sequence[Variable], batched: list[Variable]) -> list[Variable]:
     try:
-        results = vectorize_graph(outputs, dict(zip(inputs, batched, strict=True)))
+        results = vectorise(outputs, dict(zip(inputs, batched, strict=True)))
     except (NotImplementedError, TypeError) as error:
         raise NotBatchableError(str(error)) from error
     for node in toposort(results):
         op = core_op(node)
-        if isinstance(op, Scan):
+        if isinstance(op, Scan) or isinstance(scalar_op(node.outputs[0]), ScalarLoop):
             raise NotBatchableError("a loop")
         if isinstance(node.op, Blockwise):
             indexes = isinstance(op, Subtensor | AdvancedSubtensor | IncSubtensor | AdvancedIncSubtensor)

@@ -10,13 +10,14 @@ from pymc.pytensorf import constant_fold
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.graph import Apply, Constant, FunctionGraph, Op, Variable, node_rewriter
-from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.replace import _vectorize_node
 from pytensor.graph.rewriting.basic import MergeOptimizer, dfs_rewriter
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
-from pytensor.tensor.rewriting.basic import topo_constant_folding
+from pytensor.tensor.rewriting.basic import unconditional_constant_folding
+from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.xtensor.type import XTensorType
 
 # PyTensor's algebraic and stabilising passes, stopping before those that prepare for a compiler.
@@ -75,8 +76,7 @@ def simplify(outputs: Sequence[Variable]) -> list[Variable]:
     dfs_rewriter(local_check_parameter_to_ninf_switch).rewrite(fgraph)
     _ALGEBRA.rewrite(fgraph)
     dfs_rewriter(_switch_before_function, _sigmoid_is_a_probability).rewrite(fgraph)
-    # Folding constants reveals shapes; remaking each node passes them on.
-    return rebuild(fgraph.outputs, {}, _remake_if_shape_unknown)
+    return rebuild(fgraph.outputs, {}, _settle)
 
 
 def inline(outputs: Sequence[Variable], kinds: type | tuple[type, ...] = OpFromGraph) -> list[Variable]:
@@ -94,7 +94,7 @@ def inline(outputs: Sequence[Variable], kinds: type | tuple[type, ...] = OpFromG
         else:
             core = [variable.type() for variable in op.fgraph.inputs]
             bound = op.fgraph.bind(dict(zip(op.fgraph.inputs, core, strict=True)))
-            inner = vectorize_graph(bound, dict(zip(core, inputs, strict=True)))
+            inner = vectorise(bound, dict(zip(core, inputs, strict=True)))
         return inline(inner, kinds)
 
     results = rebuild(outputs, {}, opened)
@@ -103,11 +103,27 @@ def inline(outputs: Sequence[Variable], kinds: type | tuple[type, ...] = OpFromG
 
 def tidy(outputs: Sequence[Variable]) -> list[Variable]:
     """Fold constants and merge repeated work."""
-    fgraph = _working_copy(outputs)
+    fgraph = _working_copy(rebuild(outputs, {}, _settle))
     dfs_rewriter(local_check_parameter_to_ninf_switch).rewrite(fgraph)
-    topo_constant_folding.rewrite(fgraph)
     MergeOptimizer().rewrite(fgraph)
     return list(fgraph.outputs)
+
+
+def vectorise(outputs: Sequence[Variable], batched: Mapping[Variable, Variable]) -> list[Variable]:
+    """As PyTensor's `vectorize_graph`, except that shapes stay the same for the whole batch."""
+
+    def remake(node: Apply, inputs: list[Variable]) -> Sequence[Variable] | None:
+        if all(a is b for a, b in zip(inputs, node.inputs, strict=True)):
+            return None
+        if isinstance(node.op, Shape | Shape_i):
+            shape = inputs[0].shape[inputs[0].ndim - node.inputs[0].ndim :]
+            return [shape if isinstance(node.op, Shape) else shape[node.op.i]]
+        if all(a.type == b.type for a, b in zip(inputs, node.inputs, strict=True)):
+            return None
+        result = _vectorize_node(node.op, node, *inputs)
+        return result.outputs if isinstance(result, Apply) else result
+
+    return rebuild(outputs, batched, remake)
 
 
 def core_op(node: Apply) -> Op:
@@ -125,7 +141,13 @@ def _working_copy(outputs: Sequence[Variable]) -> FunctionGraph:
     return FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False, copy_orphans=False)
 
 
-def _remake_if_shape_unknown(node: Apply, inputs: list[Variable]) -> Sequence[Variable] | None:
+def _settle(node: Apply, inputs: list[Variable]) -> Sequence[Variable] | None:
+    """Replace a node by its value if that is known, and pass on any shapes that this reveals."""
+    if isinstance(node.op, Shape | Shape_i) and None not in (shape := inputs[0].type.shape):
+        return [pt.constant(np.array(shape if isinstance(node.op, Shape) else shape[node.op.i], "int64"))]
+    if all(isinstance(x, Constant) for x in inputs) and not hasattr(node.op, "fgraph"):
+        folded = unconditional_constant_folding.transform(None, node.clone_with_new_inputs(inputs, strict=False))
+        return folded or None
     if None in getattr(node.outputs[0].type, "shape", ()) and not hasattr(node.op, "fgraph"):
         return node.op.make_node(*inputs).outputs
     return None

@@ -1,0 +1,82 @@
+"""Reasons to doubt an estimate. Each check returns a sentence, or None if it passes."""
+
+import numpy as np
+from scipy import stats
+
+from bayesel.errors import quoted
+from bayesel.numerics.arrays import Array, Mask
+from bayesel.numerics.importance import Weighted
+from bayesel.numerics.target import Target
+
+LARGEST_PARETO_K = 0.7
+FEWEST_EFFECTIVE_DRAWS = 100
+FAR_BEYOND = 3.0  # in log weight
+FALSE_ALARM = 1e-3
+MORE_BUDGET = "Raise `budget`, or simplify or reparametrise the model."
+
+
+def check_precision(se: float, tolerance: float) -> str | None:
+    if se <= tolerance:
+        return None
+    return (
+        f"The standard error, {se:.2g}, did not reach the tolerance of {tolerance:.2g} within the budget. "
+        "Raise `budget` or `tolerance`."
+    )
+
+
+def check_weights(sample: Weighted, pareto_k: float) -> str | None:
+    if sample.effective_size < FEWEST_EFFECTIVE_DRAWS:
+        return (
+            f"The importance sample is worth only {sample.effective_size:.0f} draws "
+            f"(at least {FEWEST_EFFECTIVE_DRAWS} are needed). {MORE_BUDGET}"
+        )
+    # A heavy tail is harmless while even its largest weight is small beside the standard error.
+    if pareto_k > LARGEST_PARETO_K and sample.largest_share > sample.standard_error / 3:
+        return (
+            f"The importance weights have a heavy tail (Pareto k {pareto_k:.2f}, above {LARGEST_PARETO_K}), "
+            f"so the evidence may be too low and its error understated. {MORE_BUDGET}"
+        )
+    return None
+
+
+def uncovered(sample: Weighted, log_weights: Array) -> Mask:
+    """The posterior draws, by their `log_weights`, that show a region which `sample` missed.
+
+    The share of the posterior with a weight above any that was drawn is the share of the evidence
+    left out, and should be about the share of the largest weight.
+    """
+    excess = log_weights - sample.log_weights.max()
+    expected = 3 * sample.largest_share * len(log_weights)
+    if np.sum(excess > 0) > stats.poisson.isf(FALSE_ALARM, expected) + 1:
+        return excess > 0
+    return excess > FAR_BEYOND
+
+
+def check_coverage(missed: Mask) -> str | None:
+    if not missed.any():
+        return None
+    return (
+        f"An independent run put {missed.mean():.1%} of its particles where the first had not been, so a mode or "
+        f"a tail is missing and the evidence may be too low. {MORE_BUDGET}"
+    )
+
+
+def check_tempering(complete: bool) -> str | None:
+    return None if complete else f"The budget ran out before tempering had reached the posterior. {MORE_BUDGET}"
+
+
+def check_range(target: Target, draws: Array) -> str | None:
+    """Whether the distribution runs on into values that floating point cannot hold."""
+    coordinates = target.coordinates
+    sizes = np.abs(draws)
+    cut_off = sizes.max(axis=0) > 1e100
+    for column in np.flatnonzero(coordinates.transformed & (sizes.max(axis=0) > 30) & (draws.std(axis=0) > 3)):
+        further = draws[np.argsort(-sizes[:, column])[: max(len(draws) // 500, 4)]]
+        further[:, column] *= 1.3
+        cut_off[column] |= np.isinf(sum(target.log_densities(further))).all()
+    if not cut_off.any():
+        return None
+    return (
+        f"{quoted(coordinates.owners(cut_off))} has mass at values too extreme for floating point, which "
+        "cannot be counted. Give it a less extreme prior, or put the prior on its logarithm."
+    )

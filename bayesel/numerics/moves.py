@@ -1,0 +1,173 @@
+"""Markov moves for a population, made in a proposal's warped space.
+
+Each leaves invariant q^(1 − blend) × p^blend, where q is the proposal and p the tempered target.
+"""
+
+import math
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from bayesel.numerics.arrays import Array, Indices, Mask
+from bayesel.numerics.proposals.proposal import Proposal
+from bayesel.numerics.target import Target
+
+MAX_LEAPS = 24
+MAX_SITE_UPDATES = 20
+WALKS_PER_STEP = 4
+HAMILTONIAN_ACCEPTANCE, WALK_ACCEPTANCE = 0.7, 0.25
+
+
+@dataclass(eq=False)
+class Walkers:
+    """Points and what is known at them. Densities and gradients are in the warped space."""
+
+    z: Array
+    points: Array
+    log_likelihood: Array
+    log_p: Array
+    log_q: Array
+    slope_p: Array  # no columns unless gradients are in use
+    slope_q: Array
+
+    @property
+    def log_weight(self) -> Array:
+        return np.where(self.log_p > -np.inf, self.log_p - self.log_q, -np.inf)
+
+    def take(self, rows: Indices | Mask) -> "Walkers":
+        return Walkers(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def adopt(self, offer: "Walkers", log_ratio: Array, rng: np.random.Generator) -> Mask:
+        """The Metropolis–Hastings decision."""
+        accepted = -rng.standard_exponential(len(log_ratio)) < log_ratio
+        for field in fields(self):
+            getattr(self, field.name)[accepted] = getattr(offer, field.name)[accepted]
+        return accepted
+
+
+@dataclass
+class Tuning:
+    """Step sizes, which adapt between moves until `frozen`."""
+
+    leap: float = 0.5
+    walk: float = 1.0
+    frozen: bool = False
+
+    @property
+    def leaps(self) -> int:
+        """Enough for a quarter turn, which takes a standard normal to an independent draw."""
+        return min(math.ceil(1.5 / self.leap), MAX_LEAPS)
+
+
+class Mover:
+    def __init__(
+        self,
+        target: Target,
+        proposal: Proposal,
+        tuning: Tuning,
+        rng: np.random.Generator,
+        gradients: bool,
+        temperature: float = 1.0,
+    ) -> None:
+        self.target, self.proposal, self.tuning, self.rng = target, proposal, tuning, rng
+        self.gradients, self.temperature = gradients, temperature
+        self._smooth = ~target.coordinates.discrete
+        self._sites = np.flatnonzero(target.coordinates.discrete)
+
+    @property
+    def step_cost(self) -> int:
+        """Evaluations in one local step."""
+        smooth = self.tuning.leaps if self.gradients else WALKS_PER_STEP * bool(self._smooth.any())
+        return smooth + min(len(self._sites), MAX_SITE_UPDATES)
+
+    def at(self, points: Array) -> Walkers:
+        z, log_det = self.proposal.inward(points)
+        return self.evaluate(z) if self.gradients else self._valued(z, points.copy(), log_det)
+
+    def fresh(self, count: int) -> Walkers:
+        return self.evaluate(self.proposal.base.sample(count, self.rng))
+
+    def evaluate(self, z: Array, with_q: bool = True) -> Walkers:
+        points, log_det, pull_back = self.proposal.outward(z)
+        if not self.gradients:
+            return self._valued(z, points, log_det)
+        result = self.target.gradients(points)
+        slope_p = pull_back(result.prior + self.temperature * result.likelihood)
+        log_p = self._log_p(result.log_prior, result.log_likelihood, log_det)
+        log_q, slope_q = self.proposal.base.log_density_and_gradient(z) if with_q else (log_p, slope_p)
+        return Walkers(z, points, result.log_likelihood, log_p, log_q, slope_p, slope_q)
+
+    def jump(self, walkers: Walkers) -> Mask:
+        """Offer each walker an independent draw of the proposal (blend 1)."""
+        offer = self.fresh(len(walkers.z))
+        return walkers.adopt(offer, offer.log_weight - walkers.log_weight, self.rng)
+
+    def step(self, walkers: Walkers, blend: float = 1.0) -> None:
+        """One local move of every column."""
+        if self.gradients:
+            self._hamiltonian(walkers, blend)
+        elif self._smooth.any():
+            for _ in range(WALKS_PER_STEP):
+                self._walk(walkers, blend)
+        for site in self.rng.permutation(self._sites)[:MAX_SITE_UPDATES]:
+            self._change_level(walkers, site, blend)
+
+    def _valued(self, z: Array, points: Array, log_det: Array) -> Walkers:
+        log_prior, log_likelihood = self.target.log_densities(points)
+        log_p, none = self._log_p(log_prior, log_likelihood, log_det), np.empty((len(z), 0))
+        return Walkers(z, points, log_likelihood, log_p, self.proposal.base.log_density(z), none, none)
+
+    def _log_p(self, log_prior: Array, log_likelihood: Array, log_det: Array) -> Array:
+        log_p = log_prior + self.temperature * log_likelihood + log_det
+        return np.where(np.isfinite(log_p), log_p, -np.inf)
+
+    def _decide(self, walkers: Walkers, offer: Walkers, blend: float, extra: Array | float = 0.0) -> float:
+        gain = blend * (offer.log_p - walkers.log_p) + (1 - blend) * (offer.log_q - walkers.log_q)
+        return float(walkers.adopt(offer, gain + extra, self.rng).mean())
+
+    def _hamiltonian(self, walkers: Walkers, blend: float) -> None:
+        """The standard normal part of the motion is exact, so a good proposal allows long leaps."""
+
+        def force(state: Walkers) -> Array:
+            slope = state.slope_p if blend == 1 else blend * state.slope_p + (1 - blend) * state.slope_q
+            excess = slope + state.z
+            excess[~np.isfinite(excess)] = 0
+            return excess * self._smooth if self._sites.size else excess
+
+        count, leaps = len(walkers.z), self.tuning.leaps
+        # A few much shorter leaps free walkers that sit where the curvature is unusually high.
+        jitter = np.where(self.rng.random(count) < 0.1, 10 ** self.rng.uniform(-2, 0, count), 1)
+        size = (min(self.tuning.leap, 1.5 / leaps * 1.2) * jitter * self.rng.uniform(0.7, 1.3, count))[:, None]
+        angle = size * self._smooth if self._sites.size else size
+        cosine, sine = np.cos(angle), np.sin(angle)
+        momentum = self.rng.standard_normal(walkers.z.shape) * self._smooth
+        energy, state = np.einsum("nd,nd->n", momentum, momentum) / 2, walkers
+        for leap in range(leaps):
+            momentum += force(state) * (size if leap else size / 2)
+            z, momentum = state.z * cosine + momentum * sine, momentum * cosine - state.z * sine
+            state = self.evaluate(z, with_q=blend < 1 or leap == leaps - 1)
+        momentum += force(state) * (size / 2)
+        rate = self._decide(walkers, state, blend, energy - np.einsum("nd,nd->n", momentum, momentum) / 2)
+        if not self.tuning.frozen:
+            self.tuning.leap = float(np.clip(self.tuning.leap * np.exp(rate - HAMILTONIAN_ACCEPTANCE), 1e-4, 1.6))
+
+    def _walk(self, walkers: Walkers, blend: float) -> None:
+        """A random walk with the shape of a random component, at a random scale."""
+        base, count = self.proposal.base, len(walkers.z)
+        component = self.rng.choice(len(base.weights), count, p=base.weights)
+        scale = self.tuning.walk * 2.38 / np.sqrt(self._smooth.sum()) * np.exp(0.6 * self.rng.normal(size=(count, 1)))
+        offer = self.evaluate(walkers.z + scale * base.shaped(self.rng.standard_normal(walkers.z.shape), component))
+        rate = self._decide(walkers, offer, blend)
+        if not self.tuning.frozen:
+            self.tuning.walk = float(np.clip(self.tuning.walk * np.exp(rate - WALK_ACCEPTANCE), 1e-6, 2))
+
+    def _change_level(self, walkers: Walkers, site: int, blend: float) -> None:
+        """A symmetric change of one discrete column; the warps carry the continuous ones along."""
+        coordinates, z, count = self.target.coordinates, walkers.z.copy(), len(walkers.z)
+        lower, levels = coordinates.lower[site], coordinates.upper[site] - coordinates.lower[site] + 1
+        if 1 < levels <= 10:
+            z[:, site] = lower + (z[:, site] - lower + self.rng.integers(1, int(levels), count)) % levels
+        else:
+            reach = max(tables.reach[np.searchsorted(self._sites, site)] for tables in self.proposal.base.tables)
+            z[:, site] += self.rng.choice([-1, 1], count) * np.round(max(reach, 2) ** self.rng.random(count))
+        self._decide(walkers, self.evaluate(z), blend)

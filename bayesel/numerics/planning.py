@@ -1,0 +1,162 @@
+"""Decide how to spend effort: on a better proposal, on annealing, or on more draws.
+
+Every decision rests on pilot samples and on the size of the graph, never on a clock, so that one
+seed gives one result. The final sample is sized beforehand, because stopping as soon as its own
+standard error looks small would understate that error.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesel.numerics.arrays import Array
+from bayesel.numerics.budget import Metered
+from bayesel.numerics.importance import Annealer, Weighted
+from bayesel.numerics.population import Population
+from bayesel.numerics.proposals.proposal import Proposal
+from bayesel.progress import Report
+
+# Work is counted in array elements, of which a core gets through about 1e9 a second.
+WORK_PER_COLUMN = 60  # of the sampler itself
+TEMPERING_WORK = 6e6  # for one evaluation of every particle
+SPARE_WORK = 5e7  # spent on precision beyond the tolerance
+FEWEST_PARTICLES, MOST_PARTICLES = 300, 2000
+SPARE_PRECISION = 8  # how far below the tolerance spare work may take the error
+SAFETY = 1.4  # on the pilot's variance
+PILOT_DRAWS, ANNEALED_PILOT_DRAWS, FEWEST_DRAWS = 3000, 400, 2000
+FIRST_POOL, LARGEST_POOL, POOL_ELEMENTS = 4000, 32_000, 4e6
+FINAL_COMPONENTS = 48
+GOOD_EFFICIENCY, FAIR_EFFICIENCY = 0.6, 0.25
+MAX_TEMPERATURES = 4096
+
+
+@dataclass(frozen=True)
+class Settings:
+    tolerance: float
+    budget: int
+    draws: int
+
+
+def _work(meter: Metered, point: Array) -> float:
+    return meter.work(point) + WORK_PER_COLUMN * (len(point) + 2)
+
+
+def particle_count(meter: Metered, rng: np.random.Generator) -> int:
+    point = np.nan_to_num(meter.draw_prior(1, rng)[0], posinf=0, neginf=0)
+    point = np.clip(point, meter.coordinates.lower, meter.coordinates.upper)
+    wanted = np.clip(TEMPERING_WORK / _work(meter, point), FEWEST_PARTICLES, MOST_PARTICLES)
+    return int(max(min(max(wanted, min(4 * len(point), 600)), meter.budget / 200), 100))
+
+
+class Planner:
+    def __init__(self, meter: Metered, population: Population, settings: Settings) -> None:
+        self._meter, self._population, self._settings = meter, population, settings
+        self._work = _work(meter, population.points[0])
+        self._anchors = population.points[:0]
+        self._pool_size, self._fewest_temperatures, self._caution = FIRST_POOL, 1, SAFETY
+        self._proposal: Proposal | None = None
+        self._pilot: Weighted
+
+    def refine(self, report: Report) -> Proposal:
+        """Refit to ever more draws for as long as that costs less than it saves."""
+        population, allowance = self._population, self._meter.allowance(0.3)
+        if self._proposal is None:
+            best = population.fit(population.points, 0.7)
+            pilot = self._plain_pilot(best)
+        else:
+            best, pilot = self._proposal, None
+        largest = min(LARGEST_POOL, max(POOL_ELEMENTS // population.points.shape[1], FIRST_POOL))
+        while pilot is None or not (allowance.used_up or self._good_enough(pilot)):
+            population.try_harder(FINAL_COMPONENTS)
+            pool = [self._anchors]
+            while sum(map(len, pool[1:])) < self._pool_size and (len(pool) < 2 or not allowance.used_up):
+                population.move(best, allowance)
+                pool.append(population.points)
+                report("fitting the proposal", math.log(self._pool_size / FIRST_POOL + 1, 10))
+            proposal = population.fit(self._with_anchors(np.stack(pool[1:], axis=1)), 0.5)
+            trial = self._plain_pilot(proposal)
+            gain = math.inf if pilot is None else _divergence(pilot) / _divergence(trial)
+            if gain > 0.9:
+                best, pilot = proposal, trial
+            assert pilot is not None
+            if self._pool_size >= largest or (gain < 1.15 and self._pool_size > FIRST_POOL):
+                break
+            self._pool_size = int(min(2 * self._pool_size, largest))
+        self._proposal, self._pilot = best, pilot
+        return best
+
+    def plan(self, proposal: Proposal) -> tuple[Annealer, int]:
+        """The cheapest annealing whose pilot can be trusted, and the draws that it needs."""
+        population, allowance = self._population, self._meter.allowance(0.3)
+        annealer, pilot = Annealer(population.mover(proposal, local=False), 1), self._pilot
+        options = [(annealer, pilot)] if self._fewest_temperatures == 1 else []
+        temperatures = max(self._fewest_temperatures, min(math.ceil(2 * _divergence(pilot)), 64), 3)
+        while not options or not (_settled(options) or allowance.used_up or temperatures > MAX_TEMPERATURES):
+            annealer = Annealer(population.mover(proposal, local=True), temperatures)
+            count = min(ANNEALED_PILOT_DRAWS, self._meter.remaining // (4 * annealer.cost))
+            if count < ANNEALED_PILOT_DRAWS / 4 and options:
+                break
+            options.append((annealer.frozen(), annealer.forward(max(count, 10), 1)))
+            temperatures *= 2
+        trusted = [option for option in options if _trusted(option[1])] or options[-1:]
+        annealer, pilot = min(trusted, key=lambda option: option[0].cost * option[1].relative_variance)
+        return annealer, self._draw_count(annealer, pilot)
+
+    def affordable_checks(self, annealer: Annealer) -> int:
+        return max(self._meter.remaining // annealer.cost, 100)
+
+    def learn_from(self, sample: Weighted, annealer: Annealer, missed: Array, heavy_tail: bool) -> None:
+        """Prepare the next attempt after a failed check."""
+        population = self._population
+        # Kept in every later fit, so that a region of little mass is not forgotten and missed again.
+        self._anchors = np.concatenate([self._anchors, missed])
+        population.points = sample.draws(len(population.points), population.rng)
+        if len(missed):
+            replaced = population.rng.random(len(population.points)) < 0.2
+            population.points[replaced] = population.rng.choice(missed, replaced.sum())
+        if heavy_tail and (annealer.temperatures > 1 or self._caution > SAFETY):
+            self._fewest_temperatures = max(2 * annealer.temperatures, 4)
+        self._caution *= 1.5
+
+    def _with_anchors(self, chains: Array) -> Array:
+        points = chains.reshape(-1, chains.shape[-1])
+        if len(self._anchors):
+            rng = self._population.rng
+            rows = rng.choice(len(points), min(4 * len(self._anchors), len(points) // 5), replace=False)
+            points[rows] = rng.choice(self._anchors, len(rows))
+        return points
+
+    def _plain_pilot(self, proposal: Proposal) -> Weighted:
+        count = min(PILOT_DRAWS, 3 * len(self._population.points))
+        return Annealer(self._population.mover(proposal, local=False), 1).forward(count, 1)
+
+    def _good_enough(self, pilot: Weighted) -> bool:
+        needed = SAFETY * pilot.relative_variance / self._settings.tolerance**2
+        return pilot.efficiency >= GOOD_EFFICIENCY and (needed < 3 * self._pool_size or pilot.efficiency > 0.9)
+
+    def _draw_count(self, annealer: Annealer, pilot: Weighted) -> int:
+        needed = min(self._caution * pilot.relative_variance / self._settings.tolerance**2, 1e18)
+        spare = min(needed * SPARE_PRECISION**2, SPARE_WORK / (self._work * annealer.cost))
+        count = max(needed, spare, FEWEST_DRAWS, self._settings.draws)
+        return int(max(min(count, 0.95 * self._meter.remaining / annealer.cost), 100))
+
+
+def _divergence(pilot: Weighted) -> float:
+    """How far a proposal is from its target, on a scale that a small pilot can measure."""
+    finite = pilot.log_weights[np.isfinite(pilot.log_weights)]
+    if len(finite) < 10:
+        return 1e6
+    middle, high = np.quantile(finite, [0.5, 0.84])
+    return max(-math.log(pilot.efficiency), float(high - middle) ** 2, 1e-12)
+
+
+def _trusted(pilot: Weighted) -> bool:
+    return pilot.effective_size >= 100 or pilot.efficiency >= FAIR_EFFICIENCY
+
+
+def _settled(options: list[tuple[Annealer, Weighted]]) -> bool:
+    """Whether more annealing is unlikely to pay."""
+    pilot = options[-1][1]
+    possible = np.isfinite(pilot.log_weights).mean()  # annealing cannot revive impossible draws
+    return pilot.efficiency >= (FAIR_EFFICIENCY if len(options) == 1 else 0.4) * possible > 0

@@ -1,0 +1,86 @@
+"""Particles that follow a tempered target, with a proposal that is refitted as they go."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesel.numerics.arrays import Array
+from bayesel.numerics.budget import Allowance
+from bayesel.numerics.moves import Mover, Tuning, Walkers
+from bayesel.numerics.proposals.proposal import Effort, Proposal, fit_proposal
+from bayesel.numerics.proposals.warp import spread
+from bayesel.numerics.target import Target
+
+GOOD_ACCEPTANCE, USEFUL_ACCEPTANCE = 0.35, 0.2
+GRADIENTS_PAY_FROM, GRADIENTS_NEEDED_FROM = 8, 25  # continuous dimensions
+MOVED_SHARE, MAX_JUMPS = 0.8, 6
+MAX_STEPS, LARGEST_CORRELATION = 10, 0.6
+TEMPERING_COMPONENTS = 12
+
+
+class Population:
+    """Starts with the cheapest proposal and moves, and takes up richer ones when those fail."""
+
+    def __init__(self, target: Target, points: Array, rng: np.random.Generator) -> None:
+        self.target, self.points, self.rng = target, points, rng
+        self.log_likelihood = np.zeros(len(points))
+        self.tuning, self.temperature, self.acceptance = Tuning(), 1.0, 1.0
+        self._smooth_dim = int(np.sum(~target.coordinates.discrete))
+        self.effort = Effort(gradients=self._smooth_dim >= GRADIENTS_NEEDED_FROM and target.differentiable)
+
+    def fit(self, points: Array, independent_share: float) -> Proposal:
+        return fit_proposal(self.target, points, self.temperature, self.effort, independent_share, self.rng)
+
+    def mover(self, proposal: Proposal, local: bool) -> Mover:
+        gradients = local and self.effort.gradients
+        return Mover(self.target, proposal, self.tuning, self.rng, gradients, self.temperature)
+
+    def try_harder(self, components: int = TEMPERING_COMPONENTS) -> bool:
+        """Allow richer fits from now on. False if there is nothing richer."""
+        gradients = self._smooth_dim >= GRADIENTS_PAY_FROM and self.target.differentiable
+        before = self.effort
+        self.effort = replace(before, gradients=gradients, warps=True, components=max(components, before.components))
+        return self.effort != before
+
+    def refit_and_move(self, independent_share: float, allowance: Allowance) -> None:
+        proposal = self.fit(self.points, independent_share)
+        walkers, moved = self._jump(proposal)
+        if self.acceptance < GOOD_ACCEPTANCE and self.try_harder():
+            proposal = self.fit(walkers.points, independent_share)
+            walkers, moved = self._jump(proposal)
+        self._finish_move(proposal, walkers, moved, allowance)
+
+    def move(self, proposal: Proposal, allowance: Allowance) -> None:
+        """Move the particles until they have largely forgotten where they were."""
+        self._finish_move(proposal, *self._jump(proposal), allowance)
+
+    def _jump(self, proposal: Proposal) -> tuple[Walkers, Array]:
+        mover = self.mover(proposal, local=False)
+        walkers = mover.at(self.points)
+        moved = mover.jump(walkers)
+        self.points, self.acceptance = walkers.points, float(moved.mean())
+        return walkers, moved
+
+    def _finish_move(self, proposal: Proposal, walkers: Walkers, moved: Array, allowance: Allowance) -> None:
+        if self.acceptance >= USEFUL_ACCEPTANCE:
+            mover = self.mover(proposal, local=False)
+            for _ in range(MAX_JUMPS):
+                if moved.mean() >= MOVED_SHARE or allowance.used_up:
+                    break
+                moved |= mover.jump(walkers)
+        # Where the proposal is poor, only local moves can spread the particles that it strands.
+        if self.acceptance < GOOD_ACCEPTANCE and not allowance.used_up:
+            mover = self.mover(proposal, local=True)
+            walkers = mover.at(walkers.points) if mover.gradients else walkers
+            start = _standardised(walkers)
+            for _ in range(MAX_STEPS if moved.mean() < MOVED_SHARE - 0.2 else 1):
+                mover.step(walkers)
+                if np.mean(start * _standardised(walkers), axis=0).max() < LARGEST_CORRELATION or allowance.used_up:
+                    break
+        self.points, self.log_likelihood = walkers.points, walkers.log_likelihood
+
+
+def _standardised(walkers: Walkers) -> Array:
+    """What the particles should forget: each warped coordinate, and the rank of the likelihood."""
+    values = np.column_stack([np.clip(walkers.z, -1e6, 1e6), walkers.log_likelihood.argsort().argsort()])
+    return (values - values.mean(axis=0)) / spread(values)

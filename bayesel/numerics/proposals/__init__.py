@@ -1,0 +1,1 @@
+"""Approximations to a distribution, fitted to its draws: a chain of warps, then a mixture."""

@@ -1,0 +1,102 @@
+"""Label switching. A density that is unchanged by relabelling K components has K! copies of each
+mode, so it is integrated over the one region where a key is sorted, and multiplied by K!."""
+
+import math
+
+import numpy as np
+
+from bayesel.numerics.arrays import Array, Indices, Mask
+from bayesel.numerics.target import Delegate, Gradients, Relabelling, Target
+
+TESTED_POINTS = 6
+
+
+class Folded(Delegate):
+    """A symmetric target, restricted to points whose `key` rises from component to component."""
+
+    def __init__(self, inner: Target, relabelling: Relabelling, key: int) -> None:
+        super().__init__(inner)
+        self.relabelling, self.key = relabelling, key
+        self.components = len(relabelling.blocks)
+
+    def fold(self, points: Array) -> Array:
+        return _relabel(self.relabelling, points, np.argsort(self._keys(points), axis=1))
+
+    def unfold(self, points: Array, rng: np.random.Generator) -> Array:
+        return _relabel(self.relabelling, points, rng.random((len(points), self.components)).argsort(axis=1))
+
+    def log_densities(self, points: Array) -> tuple[Array, Array]:
+        densities = np.full((2, len(points)), -np.inf)
+        inside = self._inside(points)
+        densities[:, inside] = super().log_densities(points[inside])
+        return densities[0] + math.lgamma(self.components + 1), densities[1]
+
+    def gradients(self, points: Array) -> Gradients:
+        result = super().gradients(points)
+        gain = np.where(self._inside(points), math.lgamma(self.components + 1), -np.inf)
+        return result._replace(log_prior=result.log_prior + gain)
+
+    def _keys(self, points: Array) -> Array:
+        return _by_component(self.relabelling, points)[:, :, self.key]
+
+    def _inside(self, points: Array) -> Mask:
+        return (np.diff(self._keys(points), axis=1) >= 0).all(axis=1)
+
+
+def unfolded(target: Target) -> Target:
+    return target.inner if isinstance(target, Folded) else target
+
+
+def fold(target: Target, points: Array) -> Array:
+    return target.fold(points) if isinstance(target, Folded) else points
+
+
+def unfold(target: Target, points: Array, rng: np.random.Generator) -> Array:
+    return target.unfold(points, rng) if isinstance(target, Folded) else points
+
+
+def find_folding(target: Target, points: Array) -> Target:
+    """`target` folded, if some relabelling leaves it unchanged at `points`; else `target` itself."""
+    target, relabellings = unfolded(target), [target.relabelling] if isinstance(target, Folded) else None
+    tested = points[:: max(len(points) // TESTED_POINTS, 1)][:TESTED_POINTS]
+    for relabelling in relabellings or target.relabellings():
+        if _is_symmetry(target, relabelling, tested) and (key := _best_key(target, relabelling, points)) is not None:
+            return Folded(target, relabelling, key)
+    return target
+
+
+def _is_symmetry(target: Target, relabelling: Relabelling, points: Array) -> bool:
+    labels = np.arange(len(relabelling.blocks))
+    # One swap and one rotation generate every permutation.
+    orders = labels, np.array([1, 0, *labels[2:]]), np.roll(labels, 1)
+    variants = [_relabel(relabelling, points, np.tile(order, (len(points), 1))) for order in orders]
+    densities = np.reshape(target.log_densities(np.concatenate(variants)), (2, len(orders), -1))
+    finite = np.isfinite(densities).all()
+    return bool(finite and np.allclose(densities, densities[:, :1], rtol=1e-10, atol=1e-8))
+
+
+def _best_key(target: Target, relabelling: Relabelling, points: Array) -> int | None:
+    """The continuous quantity that best tells the components apart."""
+    ordered = np.sort(_by_component(relabelling, points), axis=1)
+    gaps = np.diff(ordered, axis=1)
+    separation = np.log(np.median(gaps, axis=0) / (gaps.std(axis=0) + 1e-300) + 1e-300).sum(axis=0)
+    separation[np.flatnonzero(target.coordinates.discrete[relabelling.blocks[0]])] = -np.inf
+    return int(np.argmax(separation)) if np.isfinite(separation).any() else None
+
+
+def _by_component(relabelling: Relabelling, points: Array) -> Array:
+    """Of shape (points, components, quantities)."""
+    ratios = points[:, relabelling.simplices]
+    ratios = np.concatenate([ratios, -ratios.sum(axis=1, keepdims=True)], axis=1)
+    return np.concatenate([points[:, relabelling.blocks], ratios], axis=2)
+
+
+def _relabel(relabelling: Relabelling, points: Array, orders: Indices) -> Array:
+    """Each point with component ``orders[k]`` renamed k."""
+    moved = np.take_along_axis(_by_component(relabelling, points), orders[:, :, None], axis=1)
+    result, plain = points.copy(), relabelling.blocks.shape[1]
+    result[:, relabelling.blocks] = moved[:, :, :plain]
+    result[:, relabelling.simplices] = moved[:, :-1, plain:]
+    labels = points[:, relabelling.labels].astype(np.intp)
+    result[:, relabelling.labels] = np.take_along_axis(orders.argsort(axis=1), labels, axis=1)
+    return result
