@@ -72,9 +72,13 @@ class ModelGraph:
         """Graphs of the model, with placeholders for its parameters and constants for its data."""
         return [as_plain(graph) for graph in substitute(graphs, {**self._bindings, **(data or {})})]
 
-    def distribution(self, rv: Variable) -> Variable:
+    def container_value(self, name: str) -> np.ndarray:
+        return evaluate(self.bind([self.containers[name]])[0])
+
+    def distribution(self, rv: Variable, data: Mapping[Variable, Variable] | None = None) -> Variable:
         """The distribution of a variable given its parents."""
-        node = rv.owner.clone_with_new_inputs(substitute(rv.owner.inputs, self._bindings), strict=False)
+        inputs = substitute(rv.owner.inputs, {**self._bindings, **(data or {})})
+        node = rv.owner.clone_with_new_inputs(inputs, strict=False)
         return innermost(lower_dims(node.outputs[rv.index]))
 
     def parents_of(self, graphs: Iterable[Variable]) -> frozenset[str]:
@@ -109,7 +113,7 @@ class ModelGraph:
         if any(is_random(used) for used in ancestors([observed])):
             raise BayeselError(f"The data observed by {rv.name!r} are random. Observe fixed values.")
         values = evaluate(observed)
-        self._bindings[rv] = _like(rv, pt.constant(values))
+        self._bindings[rv] = named_like(rv, pt.constant(values))
         return values
 
     def _bind_parameter(self, rv: Variable, transform: Transform | None) -> Parameter:
@@ -117,7 +121,7 @@ class ModelGraph:
         distribution = self.distribution(rv)
         (resized,) = substitute([rv], self._bindings)
         value = pt.tensor(rv.name, dtype=rv.dtype, shape=static_shape(resized))
-        self._bindings[rv] = argument = _like(rv, value)
+        self._bindings[rv] = argument = named_like(rv, value)
         if transform is None and is_random(distribution):
             transform, argument = _default_transform(distribution.owner.op, distribution), value
             inputs = distribution.owner.inputs
@@ -130,7 +134,7 @@ class ModelGraph:
             return Parameter(rv.name, value, free, distribution, None, *graphs, parents)
         unconstrained = transform.forward(argument, *inputs)
         free = pt.tensor(dtype="float64", shape=static_shape(unconstrained))
-        labelled = _like(unconstrained, free)
+        labelled = named_like(unconstrained, free)
         constrained = pt.specify_shape(as_plain(transform.backward(labelled, *inputs)), value.type.shape)
         log_jacobian = as_plain(transform.log_jac_det(labelled, *inputs)).sum()
         graphs = constrained.astype(value.dtype), as_plain(unconstrained), log_jacobian
@@ -170,10 +174,10 @@ def evaluate(graph: Variable) -> np.ndarray:
 
 def constant_like(container: Variable, values: Any) -> Variable:
     if isinstance(container.type, pt.TensorType | XTensorType):
-        return _like(container, pt.constant(np.array(values)))
+        return named_like(container, pt.constant(np.array(values)))
     return container.type.make_constant(values)
 
 
-def _like(template: Variable, tensor: Variable) -> Variable:
+def named_like(template: Variable, tensor: Variable) -> Variable:
     """`tensor` with the dimension names of `template`, if that has any."""
     return as_xtensor(tensor, dims=template.type.dims) if isinstance(template.type, XTensorType) else tensor

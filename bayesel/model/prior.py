@@ -87,11 +87,11 @@ def _stand_in_draw(parameter: Parameter) -> list[Variable]:
 
 
 def _own_draw(parameter: Parameter) -> list[Variable]:
-    value = _sorted_draw(parameter)
+    value = sorted_draw(parameter)
     return [value, *substitute([parameter.unconstrained], {parameter.value: value})]
 
 
-def _sorted_draw(parameter: Parameter) -> Variable:
+def sorted_draw(parameter: Parameter) -> Variable:
     draw = pt.specify_shape(parameter.distribution, parameter.value.type.shape)
     if (chain := ordering(parameter)) is None:
         return draw

@@ -18,7 +18,7 @@ from bayesel.model.likelihood import count_observations, likelihood_terms
 from bayesel.model.missing import find_gaps
 from bayesel.model.prior import PriorSampler, stand_in_log_density
 from bayesel.model.space import Space
-from bayesel.numerics.arrays import Array, Indices
+from bayesel.numerics.arrays import Array, Indices, Mask
 
 ORDINARY_SIZE = 15  # of a log or logit, within which floating point loses nothing
 
@@ -51,15 +51,16 @@ class Subject:
         prior = [term for parameter in self.space.parameters for term in self._prior_terms(parameter)]
         return Density(self._sampler, [*prior, *self._prior_potentials()], self._likelihood_terms())
 
-    def posterior_path(self, wide: bool = False) -> Density:
+    def posterior_path(self, wide: bool = False, left_out: Mask | None = None) -> Density:
         """The posterior, split into a part that can be drawn from and a part to temper.
 
-        With `wide`, the first part is a heavy-tailed stand-in for every parameter.
+        With `wide`, the first part is a heavy-tailed stand-in for every parameter. `left_out` marks
+        entries of the pointwise likelihood to do without.
         """
+        if not wide and left_out is None:
+            return self._usual_path
         sampler = PriorSampler(self.space, self.space.slices) if wide else self._sampler
-        if not sampler.stand_ins and not self.prior.potentials:
-            return self.density
-        return self._path(sampler, self._likelihood_terms())
+        return self._path(sampler, self._likelihood_terms(left_out))
 
     def prior_path(self, wide: bool = False) -> Density:
         """As `posterior_path`, for the part of the prior whose integral is not known."""
@@ -101,6 +102,11 @@ class Subject:
         return [Program(self.space.inputs, [take_rows(pt.atleast_1d(x), rows)], [rows]) for x in graphs]
 
     @cached_property
+    def _usual_path(self) -> Density:
+        special = self._sampler.stand_ins or self.prior.potentials
+        return self._path(self._sampler, self._likelihood_terms()) if special else self.density
+
+    @cached_property
     def _sampler(self) -> PriorSampler:
         return PriorSampler(self.space, self._densityless)
 
@@ -125,5 +131,9 @@ class Subject:
     def _prior_potentials(self) -> list[Variable]:
         return [self.graph.log_densities[name] for name in self.prior.potentials]
 
-    def _likelihood_terms(self) -> list[Variable]:
-        return [term.pointwise for term in self.terms]
+    def _likelihood_terms(self, left_out: Mask | None = None) -> list[Variable]:
+        if left_out is None:
+            return [term.pointwise for term in self.terms]
+        masks = np.split(left_out, np.cumsum([term.size for term in self.terms])[:-1])
+        pairs = zip(self.terms, masks, strict=True)
+        return [pt.switch(mask.reshape(term.shape), 0.0, term.pointwise) for term, mask in pairs]

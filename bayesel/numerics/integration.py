@@ -16,7 +16,7 @@ from bayesel.numerics import checks
 from bayesel.numerics.arrays import Array
 from bayesel.numerics.budget import Metered
 from bayesel.numerics.importance import Annealer, Weighted
-from bayesel.numerics.planning import Planner, Settings, particle_count
+from bayesel.numerics.planning import Planner, Settings, particle_count, work_per_point
 from bayesel.numerics.population import Population
 from bayesel.numerics.symmetry import Folded, fold, unfold
 from bayesel.numerics.target import Target
@@ -43,6 +43,14 @@ def integrate(target: Target, settings: Settings, rng: np.random.Generator, repo
         particles = particle_count(meter, rng)
         first = temper(meter, particles, rng, meter.allowance(0.4), portion(report, 0, 0.3))
         return measure(meter, first.population, settings, portion(report, 0.3, 1), [first])
+
+
+def rough_draws(target: Target, budget: int, rng: np.random.Generator, report: Report) -> Array:
+    """Particles near every mode, from tempering alone."""
+    meter = Metered(target, budget)
+    with np.errstate(all="ignore"):
+        population = temper(meter, particle_count(meter, rng), rng, meter.allowance(0.1), report).population
+    return unfold(population.target, population.points, rng)
 
 
 def _mean_weight(annealer: Annealer, sample: Weighted) -> tuple[float, float]:
@@ -97,6 +105,7 @@ def _diagnostics(meter: Metered, runs: list[Tempered], annealer: Annealer, sampl
     target = annealer.mover.target
     return {
         "evaluations": meter.spent,
+        "work": meter.spent * work_per_point(meter, sample.points[0]),
         "particles": len(runs[0].population.points),
         "temperatures": np.array([stage.temperature for stage in runs[0].stages]),
         "acceptance": np.array([stage.acceptance for stage in runs[0].stages]),

@@ -11,6 +11,7 @@ import numpy as np
 from bayesel.numerics.arrays import Array, Indices, Mask
 from bayesel.numerics.proposals.proposal import Proposal
 from bayesel.numerics.target import Target
+from bayesel.numerics.weights import effective_size
 
 MAX_LEAPS = 24
 MAX_SITE_UPDATES = 20
@@ -97,10 +98,14 @@ class Mover:
         log_q, slope_q = self.proposal.base.log_density_and_gradient(z) if with_q else (log_p, slope_p)
         return Walkers(z, points, result.log_likelihood, log_p, log_q, slope_p, slope_q)
 
-    def jump(self, walkers: Walkers) -> Mask:
-        """Offer each walker an independent draw of the proposal (blend 1)."""
+    def jump(self, walkers: Walkers) -> tuple[Mask, float]:
+        """Offer each walker an independent draw of the proposal (blend 1).
+
+        Returns who accepted, and the efficiency of the offers as an importance sample.
+        """
         offer = self.fresh(len(walkers.z))
-        return walkers.adopt(offer, offer.log_weight - walkers.log_weight, self.rng)
+        accepted = walkers.adopt(offer, offer.log_weight - walkers.log_weight, self.rng)
+        return accepted, effective_size(offer.log_weight) / len(accepted)
 
     def step(self, walkers: Walkers, blend: float = 1.0) -> None:
         """One local move of every column."""

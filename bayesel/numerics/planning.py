@@ -13,7 +13,7 @@ import numpy as np
 from bayesel.numerics.arrays import Array
 from bayesel.numerics.budget import Metered
 from bayesel.numerics.importance import Annealer, Weighted
-from bayesel.numerics.population import Population
+from bayesel.numerics.population import Population, drifted
 from bayesel.numerics.proposals.proposal import Proposal
 from bayesel.progress import Report
 
@@ -26,7 +26,7 @@ SPARE_PRECISION = 8  # how far below the tolerance spare work may take the error
 SAFETY = 1.4  # on the pilot's variance
 PILOT_DRAWS, ANNEALED_PILOT_DRAWS, FEWEST_DRAWS = 3000, 400, 2000
 FIRST_POOL, LARGEST_POOL, POOL_ELEMENTS = 4000, 32_000, 4e6
-FINAL_COMPONENTS = 48
+FINAL_COMPONENTS, MAX_REFITS = 48, 12
 GOOD_EFFICIENCY, FAIR_EFFICIENCY = 0.6, 0.25
 MAX_TEMPERATURES = 4096
 
@@ -38,21 +38,21 @@ class Settings:
     draws: int
 
 
-def _work(meter: Metered, point: Array) -> float:
+def work_per_point(meter: Metered, point: Array) -> float:
     return meter.work(point) + WORK_PER_COLUMN * (len(point) + 2)
 
 
 def particle_count(meter: Metered, rng: np.random.Generator) -> int:
     point = np.nan_to_num(meter.draw_prior(1, rng)[0], posinf=0, neginf=0)
     point = np.clip(point, meter.coordinates.lower, meter.coordinates.upper)
-    wanted = np.clip(TEMPERING_WORK / _work(meter, point), FEWEST_PARTICLES, MOST_PARTICLES)
+    wanted = np.clip(TEMPERING_WORK / work_per_point(meter, point), FEWEST_PARTICLES, MOST_PARTICLES)
     return int(max(min(max(wanted, min(4 * len(point), 600)), meter.budget / 200), 100))
 
 
 class Planner:
     def __init__(self, meter: Metered, population: Population, settings: Settings) -> None:
         self._meter, self._population, self._settings = meter, population, settings
-        self._work = _work(meter, population.points[0])
+        self._work = work_per_point(meter, population.points[0])
         self._anchors = population.points[:0]
         self._pool_size, self._fewest_temperatures, self._caution = FIRST_POOL, 1, SAFETY
         self._proposal: Proposal | None = None
@@ -67,22 +67,24 @@ class Planner:
         else:
             best, pilot = self._proposal, None
         largest = min(LARGEST_POOL, max(POOL_ELEMENTS // population.points.shape[1], FIRST_POOL))
-        while pilot is None or not (allowance.used_up or self._good_enough(pilot)):
+        for _ in range(MAX_REFITS):
+            if pilot is not None and (allowance.used_up or self._good_enough(pilot)):
+                break
             population.try_harder(FINAL_COMPONENTS)
-            pool = [self._anchors]
-            while sum(map(len, pool[1:])) < self._pool_size and (len(pool) < 2 or not allowance.used_up):
+            before, pool = population.log_likelihood, []
+            while len(pool) * len(before) < self._pool_size and not (pool and allowance.used_up):
                 population.move(best, allowance)
                 pool.append(population.points)
                 report("fitting the proposal", math.log(self._pool_size / FIRST_POOL + 1, 10))
-            proposal = population.fit(self._with_anchors(np.stack(pool[1:], axis=1)), 0.5)
-            trial = self._plain_pilot(proposal)
-            gain = math.inf if pilot is None else _divergence(pilot) / _divergence(trial)
-            if gain > 0.9:
-                best, pilot = proposal, trial
-            assert pilot is not None
+            best = population.fit(self._with_anchors(np.stack(pool, axis=1)), 0.5)
+            previous, pilot = pilot, self._plain_pilot(best)
+            if drifted(before, population.log_likelihood, 0.05):
+                continue
+            gain = math.inf if previous is None else _divergence(previous) / _divergence(pilot)
             if self._pool_size >= largest or (gain < 1.15 and self._pool_size > FIRST_POOL):
                 break
             self._pool_size = int(min(2 * self._pool_size, largest))
+        assert pilot is not None
         self._proposal, self._pilot = best, pilot
         return best
 

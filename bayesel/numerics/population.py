@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesel.numerics.arrays import Array
+from bayesel.numerics.arrays import Array, Mask
 from bayesel.numerics.budget import Allowance
 from bayesel.numerics.moves import Mover, Tuning, Walkers
 from bayesel.numerics.proposals.proposal import Effort, Proposal, fit_proposal
 from bayesel.numerics.proposals.warp import spread
 from bayesel.numerics.target import Target
 
-GOOD_ACCEPTANCE, USEFUL_ACCEPTANCE = 0.35, 0.2
+GOOD_ACCEPTANCE, USEFUL_ACCEPTANCE, GOOD_EFFICIENCY = 0.35, 0.2, 0.15
+MAX_ROUNDS, LARGEST_DRIFT = 8, 0.1
 GRADIENTS_PAY_FROM, GRADIENTS_NEEDED_FROM = 8, 25  # continuous dimensions
 MOVED_SHARE, MAX_JUMPS = 0.8, 6
 MAX_STEPS, LARGEST_CORRELATION = 10, 0.6
@@ -25,6 +26,7 @@ class Population:
         self.target, self.points, self.rng = target, points, rng
         self.log_likelihood = np.zeros(len(points))
         self.tuning, self.temperature, self.acceptance = Tuning(), 1.0, 1.0
+        self._efficiency = 1.0
         self._smooth_dim = int(np.sum(~target.coordinates.discrete))
         self.effort = Effort(gradients=self._smooth_dim >= GRADIENTS_NEEDED_FROM and target.differentiable)
 
@@ -42,42 +44,58 @@ class Population:
         self.effort = replace(before, gradients=gradients, warps=True, components=max(components, before.components))
         return self.effort != before
 
-    def refit_and_move(self, independent_share: float, allowance: Allowance) -> None:
-        proposal = self.fit(self.points, independent_share)
-        walkers, moved = self._jump(proposal)
-        if self.acceptance < GOOD_ACCEPTANCE and self.try_harder():
-            proposal = self.fit(walkers.points, independent_share)
+    def settle(self, independent_share: float, allowance: Allowance) -> None:
+        """Refit and move until the likelihood stops drifting, as it does while particles lag."""
+        for _ in range(MAX_ROUNDS):
+            before = self.log_likelihood
+            proposal = self.fit(self.points, independent_share)
             walkers, moved = self._jump(proposal)
-        self._finish_move(proposal, walkers, moved, allowance)
+            if not self._well_served and self.try_harder():
+                proposal = self.fit(walkers.points, independent_share)
+                walkers, moved = self._jump(proposal)
+            self._finish_move(proposal, walkers, moved, allowance)
+            if allowance.used_up or not drifted(before, self.log_likelihood, LARGEST_DRIFT):
+                return
 
     def move(self, proposal: Proposal, allowance: Allowance) -> None:
         """Move the particles until they have largely forgotten where they were."""
         self._finish_move(proposal, *self._jump(proposal), allowance)
 
-    def _jump(self, proposal: Proposal) -> tuple[Walkers, Array]:
+    @property
+    def _well_served(self) -> bool:
+        # High acceptance alone can hide a region that the proposal reaches only with rare, huge weights.
+        return self.acceptance >= GOOD_ACCEPTANCE and self._efficiency >= GOOD_EFFICIENCY
+
+    def _jump(self, proposal: Proposal) -> tuple[Walkers, Mask]:
         mover = self.mover(proposal, local=False)
         walkers = mover.at(self.points)
-        moved = mover.jump(walkers)
+        moved, self._efficiency = mover.jump(walkers)
         self.points, self.acceptance = walkers.points, float(moved.mean())
         return walkers, moved
 
-    def _finish_move(self, proposal: Proposal, walkers: Walkers, moved: Array, allowance: Allowance) -> None:
-        if self.acceptance >= USEFUL_ACCEPTANCE:
-            mover = self.mover(proposal, local=False)
-            for _ in range(MAX_JUMPS):
-                if moved.mean() >= MOVED_SHARE or allowance.used_up:
-                    break
-                moved |= mover.jump(walkers)
-        # Where the proposal is poor, only local moves can spread the particles that it strands.
-        if self.acceptance < GOOD_ACCEPTANCE and not allowance.used_up:
+    def _finish_move(self, proposal: Proposal, walkers: Walkers, moved: Mask, allowance: Allowance) -> None:
+        mover = self.mover(proposal, local=False)
+        for _ in range(MAX_JUMPS if self.acceptance >= USEFUL_ACCEPTANCE else 0):
+            if moved.mean() >= MOVED_SHARE or allowance.used_up:
+                break
+            accepted, efficiency = mover.jump(walkers)
+            moved, self._efficiency = moved | accepted, min(self._efficiency, efficiency)
+        if not (self.acceptance > 0.6 and self._efficiency > 0.5) and not allowance.used_up:
             mover = self.mover(proposal, local=True)
             walkers = mover.at(walkers.points) if mover.gradients else walkers
             start = _standardised(walkers)
-            for _ in range(MAX_STEPS if moved.mean() < MOVED_SHARE - 0.2 else 1):
+            for _ in range(1 if self._well_served else MAX_STEPS):
                 mover.step(walkers)
                 if np.mean(start * _standardised(walkers), axis=0).max() < LARGEST_CORRELATION or allowance.used_up:
                     break
         self.points, self.log_likelihood = walkers.points, walkers.log_likelihood
+
+
+def drifted(before: Array, after: Array, largest: float) -> bool:
+    """Whether two samples differ in location by more than noise and `largest` standard deviations."""
+    ranks = np.searchsorted(np.sort(before), after) + np.searchsorted(np.sort(before), after, "right")
+    shift = np.sqrt(12) * (ranks.mean() / (2 * len(before)) - 0.5)
+    return bool(abs(shift) > largest + 3 / np.sqrt(len(after)))
 
 
 def _standardised(walkers: Walkers) -> Array:

@@ -56,12 +56,14 @@ def temper(target: Target, particles: int, rng: np.random.Generator, allowance: 
         log_evidence += float(log_mean_exp(log_weights))
         population.temperature = 1.0 if step == left else population.temperature + step
         chosen = resample(log_weights, particles, rng)
-        population.points = _unstuck(population.points, chosen, rng) if not complete else population.points[chosen]
+        if not complete:  # after a leap, hardly any particle has weight: keep enough to fit a proposal to
+            chosen = np.sort(np.argsort(-log_weights)[np.arange(particles) * len(log_weights) // (2 * particles)])
+        population.points, population.log_likelihood = population.points[chosen], population.log_likelihood[chosen]
         if isinstance(previous := population.target, Folded):
             # The key that best separates the components changes as the data take hold.
             population.target = find_folding(previous, population.points)
             population.points = fold(population.target, unfold(previous, population.points, rng))
-        population.refit_and_move(min(effective_size(log_weights) / particles, 1), allowance)
+        population.settle(float(np.clip(effective_size(log_weights) / particles, 0.2, 1)), allowance)
         stages.append(Stage(population.temperature, population.acceptance))
         report("tempering", len(stages) / (len(stages) + 1 - 2 * np.log(population.temperature)))
     return Tempered(population, tuple(stages), log_evidence, complete)
@@ -93,8 +95,3 @@ def _next_step(log_likelihood: Array, largest: float) -> float:
     if surplus(np.log(largest)) >= 0:
         return largest
     return float(np.exp(brentq(surplus, -np.log(-centred.min()) - 5, np.log(largest), xtol=0.01)))
-
-
-def _unstuck(points: Array, chosen: np.ndarray, rng: np.random.Generator) -> Array:
-    """After a leap hardly any particle has weight, so half are kept as they were, to fit a proposal to."""
-    return np.where(rng.random((len(chosen), 1)) < 0.5, points[chosen], points[rng.integers(len(points), size=len(chosen))])

@@ -137,13 +137,13 @@ class _Whitened:
         return self if warp is None else self.or_better(self.draft.then(warp))
 
     def mixed(self, most_components: int) -> tuple[float, Proposal]:
-        best, best_score, misses = self._standard, self.score, 0
+        best, best_score, misses = self._standard, self.score, -1
         if most_components > 1:
             leading = self._whitening.axes[:, :LEADING_AXES]
             for mixture in growing_mixtures(self._final.training, self._coordinates, leading):
                 if (score := self._score(mixture)) > best_score + SMALLEST_GAIN:
                     best, best_score, misses = mixture, score, 0
-                elif len(mixture.weights) > 1:
+                else:
                     misses += 1
                 if misses == 2 or len(mixture.weights) >= most_components:
                     break

@@ -1,0 +1,173 @@
+"""Scores at a maximum: Laplace's approximation, and maximum likelihood with AIC, AICc and BIC."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import xarray as xr
+
+from bayesel.errors import BayeselError, UndefinedScoreError, quoted
+from bayesel.model.identification import (
+    OTHER_SCORES,
+    is_mixture,
+    require_fixed_parameters,
+    require_identified,
+    singular_information,
+)
+from bayesel.model.labels import labelled
+from bayesel.model.subject import Subject
+from bayesel.numerics.arrays import Array
+from bayesel.numerics.modes import distinct_peaks, find_optima, objective_of
+from bayesel.numerics.optimisation import Objective, Optimum, Shape, escape_direction
+
+NOTABLE_MODE = math.log(0.01)  # in log mass, relative to the highest
+
+
+@dataclass(frozen=True)
+class Starts:
+    """Where a search for the maximum can get posterior draws."""
+
+    draws: Callable[[], Array]
+    at_hand: bool
+
+
+@dataclass(frozen=True, eq=False)
+class MaximumLikelihood:
+    """A maximum of the likelihood alone, over the priors' support. For the criteria, lower is better."""
+
+    max_loglik: float
+    n_params: int
+    n_obs: int | None
+    estimates: xr.Dataset = field(repr=False)
+    std_errors: xr.Dataset = field(repr=False)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def aic(self) -> float:
+        return -2 * self.max_loglik + 2 * self.n_params
+
+    @property
+    def aicc(self) -> float:
+        if self.n_obs is None or self.n_obs <= self.n_params + 1:
+            return math.nan
+        return self.aic + 2 * self.n_params * (self.n_params + 1) / (self.n_obs - self.n_params - 1)
+
+    @property
+    def bic(self) -> float:
+        return math.nan if self.n_obs is None else -2 * self.max_loglik + self.n_params * math.log(self.n_obs)
+
+
+def laplace(subject: Subject, starts: Starts, rng: np.random.Generator) -> tuple[float, tuple[str, ...]]:
+    """The log integral of the Gaussian at the highest mode, and any doubt about it."""
+    if discrete := [parameter.name for parameter in subject.space.parameters if parameter.discrete]:
+        raise UndefinedScoreError(
+            f"Laplace's approximation is undefined, because {quoted(discrete)} is discrete. Use the exact evidence."
+        )
+    optima = _search(subject, objective_of(subject.density, with_prior=True), starts, rng)
+    bounded = [optimum for optimum in optima if optimum.shape is not Shape.UNBOUNDED]
+    peaks = distinct_peaks(bounded)
+    # A funnel's neck is always higher, but holds no mass; a peak away from it still serves.
+    funnel = len(bounded) < len(optima) or subject.density.hierarchy.children.size > 0
+    if not peaks or (not funnel and bounded[0].value > peaks[0].value + 1e-3):
+        raise UndefinedScoreError(
+            "Laplace's approximation is undefined, because the joint density has no smooth interior mode, as in "
+            "a centred funnel or at a boundary. Use the exact evidence."
+        )
+    others = sum(peak.log_volume > peaks[0].log_volume + NOTABLE_MODE for peak in peaks[1:])
+    doubt = f"Laplace's approximation sees only one of at least {others + 1} modes, so it is too low."
+    return peaks[0].log_volume, (doubt,) if others else ()
+
+
+def maximum_likelihood(subject: Subject, starts: Starts, rng: np.random.Generator) -> MaximumLikelihood:
+    require_fixed_parameters(subject)
+    identified = require_identified(subject, _ordinary_points(subject, rng))
+    objective, mixture = objective_of(subject.density, with_prior=False), is_mixture(subject)
+    optima = _search(subject, objective, starts, rng)
+    best = _without_collapse(subject, optima, starts)[0] if mixture else optima[0]
+    notes = [*_irregularity(subject, objective, best, optima[-1].point, identified, mixture), *_count_notes(subject)]
+    if mixture:
+        notes.append("AIC and BIC of a mixture are customary, but their theory fails: its information can be singular.")
+    estimates = {name: x[0] for name, x in subject.space.constrain(best.point[None]).items()}
+    errors = _standard_errors(subject, best) or {name: np.full(x.shape, np.nan) for name, x in estimates.items()}
+    datasets = labelled(subject.graph, estimates), labelled(subject.graph, errors)
+    return MaximumLikelihood(best.value, subject.space.dim, subject.n_obs, *datasets, tuple(notes))
+
+
+def _search(subject: Subject, objective: Objective, starts: Starts, rng: np.random.Generator) -> list[Optimum]:
+    optima = find_optima(objective, subject.density, starts.draws, starts.at_hand, rng)
+    if not optima or optima[0].value == -math.inf:
+        names = quoted(term.name for term in subject.terms)
+        raise BayeselError(f"no parameter values were found under which {names} is possible. Check its support.")
+    return optima
+
+
+def _ordinary_points(subject: Subject, rng: np.random.Generator) -> Array:
+    """Points of no special structure at which nothing overflows, whatever the covariates' units."""
+    sizes = np.where(subject.space.coordinates.transformed, 0.5, np.array([1, 1e-2, 1e-5, 1e3])[:, None])
+    return sizes * rng.uniform(0.3, 1, sizes.shape) * rng.choice([-1, 1], sizes.shape)
+
+
+def _without_collapse(subject: Subject, optima: list[Optimum], starts: Starts) -> list[Optimum]:
+    """Drop maxima at which a component has shrunk on to a few points, unless there is no other."""
+    transformed = subject.space.coordinates.transformed
+    bounded = [optimum for optimum in optima if optimum.shape is not Shape.UNBOUNDED]
+    if len(optima) > 1 and optima[0].value - optima[-1].value > 1e-3:
+        draws = starts.draws()[:, transformed]
+        low, high = draws.min(axis=0) - 2, draws.max(axis=0) + 2
+        sound = [x for x in bounded if np.all((low < x.point[transformed]) & (x.point[transformed] < high))]
+        bounded = sound + [x for x in bounded if x.shape is Shape.FLAT] or bounded
+    return sorted(bounded, key=lambda optimum: -optimum.value) or optima
+
+
+def _irregularity(
+    subject: Subject, objective: Objective, best: Optimum, origin: Array, identified: bool, mixture: bool
+) -> list[str]:
+    """Raise where there is no maximum; describe one that has no standard errors."""
+    coordinates = subject.space.coordinates
+
+    def no_maximum(names: list[str], cause: str) -> UndefinedScoreError:
+        return UndefinedScoreError(
+            f"AIC and BIC are undefined, because the likelihood has no finite maximum in {quoted(names)}: "
+            f"{cause}. {OTHER_SCORES}"
+        )
+
+    if best.shape is Shape.UNBOUNDED:
+        raise no_maximum(list(subject.space.slices), "it grows without limit, as when the data can be fitted exactly")
+    if best.shape is Shape.WALL:
+        return ["The maximum likelihood lies on the edge of the support, so it has no standard errors."]
+    if best.shape is Shape.KINK:
+        return ["The likelihood is not smooth at its maximum, so that has no standard errors."]
+    if best.shape is Shape.REGULAR:
+        return []
+    if (ray := escape_direction(objective, best, origin)) is None:
+        if not identified and not mixture:
+            raise singular_information(subject, np.abs(best.basis).max(axis=1) > 1e-3 * np.abs(best.basis).max())
+        return ["The information is singular at the maximum likelihood, so that has no standard errors."]
+    moving = np.abs(ray) > 1e-3 * np.abs(ray).max()
+    if ray[~coordinates.transformed].any():
+        raise no_maximum(coordinates.owners(moving), "it rises for ever, as with separable data")
+    return [
+        f"The maximum likelihood of {quoted(coordinates.owners(moving))} lies on the edge of the prior's support, "
+        "so there are no standard errors."
+    ]
+
+
+def _count_notes(subject: Subject) -> list[str]:
+    if subject.n_obs is None:
+        return [
+            "BIC and AICc are undefined, because a scalar Potential does not show how many observations it holds. "
+            "Give the number as Candidate(n_obs=...)."
+        ]
+    if subject.n_obs <= subject.space.dim + 1:
+        return [f"AICc is undefined, because it needs n > d + 1, and n = {subject.n_obs}, d = {subject.space.dim}."]
+    return []
+
+
+def _standard_errors(subject: Subject, best: Optimum) -> dict[str, np.ndarray]:
+    """From the inverse observed information, carried to the user's scale."""
+    if best.shape is not Shape.REGULAR:
+        return {}
+    width = 1e-4
+    ahead, behind = (subject.space.constrain(best.point + sign * width * best.basis.T) for sign in (1, -1))
+    return {name: np.linalg.norm(ahead[name] - behind[name], axis=0) / (2 * width) for name in ahead}

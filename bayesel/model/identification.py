@@ -1,0 +1,94 @@
+"""Whether the likelihood determines a model's parameters, as AIC and BIC assume."""
+
+import numpy as np
+from pymc.distributions.mixture import MixtureRV
+from pytensor.graph import Variable
+from pytensor.graph.traversal import ancestors, explicit_graph_inputs
+from pytensor.tensor.type import TensorType
+
+from bayesel.errors import UndefinedScoreError, quoted
+from bayesel.model.distributions import is_random, nested_ops
+from bayesel.model.subject import Subject
+from bayesel.numerics.arrays import Array
+
+OTHER_SCORES = "Compare it by evidence, LOO or WAIC."
+SINGULAR_BELOW = 1e-7
+
+
+def require_fixed_parameters(subject: Subject) -> None:
+    """Refuse what the graph alone shows to be hierarchical, latent or discrete."""
+    if not subject.terms:
+        raise UndefinedScoreError("there is no maximum likelihood, because the model observes no data.")
+    imputed = {gaps.parameter.name: gaps.latent for gaps in subject.gaps.values()}
+    counted = [p for name, p in subject.graph.parameters.items() if name not in imputed]
+    causes = (
+        ([p.name for p in counted if p.name not in subject.likelihood_parents], "is absent from the likelihood"),
+        ([name for name, latent in imputed.items() if latent], "is a latent variable"),
+        ([p.name for p in counted if p.discrete], "is discrete"),
+    )
+    for names, cause in causes:
+        if names:
+            raise UndefinedScoreError(
+                f"maximum likelihood, AIC and BIC are undefined, because {quoted(names)} {cause}. {OTHER_SCORES}"
+            )
+
+
+def require_identified(subject: Subject, points: Array) -> bool:
+    """Refuse a model in which some change of the parameters leaves the data's distribution as it is.
+
+    That is a singular Jacobian at all of some ordinary `points`. Returns False if it cannot be told.
+    """
+    if any(term.distribution is None for term in subject.terms) or not subject.space.dim:
+        return False
+    graphs = [graph for term in subject.terms for graph in _settings(term.distribution)]
+    if not graphs:
+        return False
+    program, unidentified = subject.space.program(graphs), None
+    for point in points:
+        steps = np.diag(np.where(subject.space.coordinates.transformed, 1e-4, 1e-4 * np.abs(point) + 1e-12))
+        with np.errstate(all="ignore"):
+            ahead, behind = (subject.space.join(program(*subject.space.split(x))) for x in (point + steps, point - steps))
+            # What rounding alone could produce counts as no change.
+            change = np.where(np.abs(ahead - behind) > 1e-13 * np.abs(ahead), ahead - behind, 0)
+        if not np.isfinite(change := change[:, np.any(change != 0, axis=0)]).all():
+            continue
+        change /= np.linalg.norm(change, axis=1, keepdims=True) + 1e-300
+        change /= np.linalg.norm(change, axis=0) + 1e-300
+        _, sizes, directions = np.linalg.svd(np.linalg.qr(change.T, mode="r")) if change.size else (0, [], steps)
+        rank = int(np.sum(sizes > SINGULAR_BELOW * np.max(sizes, initial=0)))
+        if rank == subject.space.dim:
+            return True
+        unidentified = np.abs(directions[rank:]).max(axis=0) > 1e-3 * np.abs(directions[rank:]).max()
+    if unidentified is None:
+        return False
+    raise singular_information(subject, unidentified)
+
+
+def singular_information(subject: Subject, columns: np.ndarray) -> UndefinedScoreError:
+    return UndefinedScoreError(
+        "maximum likelihood, AIC and BIC are undefined, because the likelihood cannot tell some values of "
+        f"{quoted(subject.space.coordinates.owners(columns))} apart, as with group effects or collinear "
+        f"predictors. {OTHER_SCORES}"
+    )
+
+
+def is_mixture(subject: Subject) -> bool:
+    """Whether a response is a mixture with unknown weights or components; a point mass at zero is not one."""
+    distributions = [term.distribution for term in subject.terms if term.distribution is not None]
+    return any(
+        any(type(op) is MixtureRV for op in ops) and not any(getattr(op, "name", "") == "diracdelta" for op in ops)
+        for ops in map(nested_ops, distributions)
+    )
+
+
+def _settings(distribution: Variable) -> list[Variable]:
+    """The arguments of a distribution, and of those inside it, that depend on parameters."""
+    arguments = [x for drawn in ancestors([distribution]) if is_random(drawn) for x in drawn.owner.inputs]
+    return [
+        x
+        for x in dict.fromkeys(arguments)
+        if isinstance(x.type, TensorType)
+        and x.dtype.startswith("float")
+        and not any(map(is_random, ancestors([x])))
+        and any(True for _ in explicit_graph_inputs([x]))
+    ]

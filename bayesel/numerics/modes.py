@@ -1,0 +1,93 @@
+"""The search for a global maximum, from starts that suit the function."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayesel.numerics.arrays import Array
+from bayesel.numerics.optimisation import Objective, Optimum, Shape, maximise
+from bayesel.numerics.proposals.warp import spread, trimmed
+from bayesel.numerics.target import Target
+
+VALUES_SUFFICE_UP_TO = 12  # dimensions, within which a Hessian from values beats compiling a gradient
+MANY_DIMENSIONS = 60
+SCREENED_DRAWS = 200
+EXTREME_LOG = 100
+
+
+def objective_of(target: Target, with_prior: bool) -> Objective:
+    """The joint density, or the likelihood over the prior's support."""
+
+    def combined(log_prior: Array, log_likelihood: Array) -> Array:
+        return log_prior + log_likelihood if with_prior else np.where(log_prior > -np.inf, log_likelihood, -np.inf)
+
+    def gradients(points: Array) -> Array:
+        result = target.gradients(points)
+        slopes = result.prior + result.likelihood if with_prior else result.likelihood
+        return np.where(np.isfinite(combined(result.log_prior, result.log_likelihood))[:, None], slopes, np.nan)
+
+    transformed = target.coordinates.transformed
+    with_gradients = len(transformed) > VALUES_SUFFICE_UP_TO and target.differentiable
+    return Objective(
+        lambda points: combined(*target.log_densities(points)), gradients if with_gradients else None, transformed
+    )
+
+
+def find_optima(
+    objective: Objective,
+    target: Target,
+    posterior_draws: Callable[[], Array],
+    draws_at_hand: bool,
+    rng: np.random.Generator,
+) -> list[Optimum]:
+    """Local maxima, highest first.
+
+    Climbs from the prior settle the matter if they all reach one peak. Otherwise, or if they cost
+    nothing, posterior draws give starts near every mode that matters.
+    """
+    dim = len(objective.transformed)
+    if not dim:
+        return [maximise(objective, np.empty(0), np.empty(0), rng)]
+    count = 2 if dim > MANY_DIMENSIONS else 4 if draws_at_hand else 6
+    optima = _climb(objective, target.draw_prior(SCREENED_DRAWS, rng), count, rng, scattered=False)
+    if draws_at_hand or len(optima) < count or not _agree(optima):
+        optima += _climb(objective, posterior_draws(), 3 if dim > MANY_DIMENSIONS else 10, rng, scattered=True)
+    return sorted(optima, key=lambda optimum: -optimum.value)
+
+
+def distinct_peaks(optima: list[Optimum]) -> list[Optimum]:
+    peaks: list[Optimum] = []
+    for optimum in optima:
+        if optimum.shape is Shape.REGULAR and all(peak.distance(optimum.point) > 0.5 for peak in peaks):
+            peaks.append(optimum)
+    return peaks
+
+
+def _agree(optima: list[Optimum]) -> bool:
+    return all(optimum.shape is Shape.REGULAR for optimum in optima) and len(distinct_peaks(optima)) == 1
+
+
+def _climb(objective: Objective, points: Array, count: int, rng: np.random.Generator, scattered: bool) -> list[Optimum]:
+    points = points[np.isfinite(points).all(axis=1)]
+    points = points[rng.permutation(len(points))[: 5 * SCREENED_DRAWS]]
+    values = objective.values(points)
+    usable = np.isfinite(values) & (np.abs(points[:, objective.transformed]) < EXTREME_LOG).all(axis=1)
+    if usable.sum() < 2:
+        return []
+    points = points[usable][np.argsort(-values[usable])]
+    scale = spread(trimmed(points, 0.1))
+    scale = np.where(objective.transformed, np.minimum(scale, 1), scale)
+    if scattered:
+        starts = _far_apart(points[: max(9 * len(points) // 10, 1)] / scale, count)
+    else:
+        starts = np.unique(np.geomspace(1, len(points) / 2, count).astype(int) - 1 + np.arange(count)) % len(points)
+    return [maximise(objective, points[start], scale, rng) for start in starts]
+
+
+def _far_apart(points: Array, count: int) -> np.ndarray:
+    """The first point, then each time the one furthest from all chosen so far."""
+    chosen, distances = [0], np.full(len(points), np.inf)
+    while len(chosen) < count:
+        distances = np.minimum(distances, ((points - points[chosen[-1]]) ** 2).sum(axis=1))
+        chosen.append(int(np.argmax(distances)))
+    return np.unique(chosen)

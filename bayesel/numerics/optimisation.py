@@ -1,0 +1,196 @@
+"""Local maximisation by Newton's method, with every stencil and line search as one batch.
+
+Derivatives are taken in a basis that is rescaled at each step to make the curvature one, so
+their accuracy does not depend on the parameters' units.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import numpy as np
+
+from bayesel.numerics.arrays import Array, Mask
+
+MAX_ITERATIONS, MAX_STALLS = 200, 6
+MAX_GROWTH = 30  # of a basis vector in one iteration
+LONGEST_LOG_STEP, LONGEST_LOG_BASIS = 3.0, 20.0  # in transformed columns, whose far ends are plateaus
+STEP_LENGTHS = 2.0 ** np.array([3, 2, 1, 0, -1, -2, -3, -5, -7, -10, -14, -20])
+RESOLUTION = 1e-12  # relative to a coordinate's value
+FLAT_CURVATURE = 0.1
+EVOLUTION_STEPS = 1500
+
+
+class Shape(Enum):
+    """What a function looks like where the search ended."""
+
+    REGULAR = auto()  # a smooth peak
+    FLAT = auto()  # no curvature in some direction
+    KINK = auto()
+    WALL = auto()  # next to points where it is −inf
+    UNBOUNDED = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    values: Callable[[Array], Array]
+    gradients: Callable[[Array], Array] | None
+    transformed: Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    point: Array
+    value: float
+    shape: Shape
+    basis: Array  # if regular, basis @ basis.T is the inverse of minus the Hessian; if flat, the flat directions
+
+    @property
+    def log_volume(self) -> float:
+        """The log integral of the Gaussian that matches a regular peak."""
+        return self.value + len(self.point) / 2 * np.log(2 * np.pi) + float(np.linalg.slogdet(self.basis)[1])
+
+    def distance(self, point: Array) -> float:
+        """From a regular peak, in standard deviations."""
+        return float(np.linalg.norm(np.linalg.solve(self.basis, point - self.point)))
+
+
+def maximise(objective: Objective, start: Array, scale: Array, rng: np.random.Generator) -> Optimum:
+    """Climb from `start`; `scale` is a rough size of step for each column."""
+    with np.errstate(all="ignore"):
+        optimum = _newton(objective, start, np.diag(scale))
+        if optimum.shape in (Shape.KINK, Shape.WALL):
+            # Newton's method stalls at any corner, whether or not it is the top.
+            evolved = _evolve(objective, optimum, scale, rng)
+            if evolved.shape is Shape.UNBOUNDED:
+                return evolved
+            return _newton(objective, evolved.point, np.diag(scale))
+        return optimum
+
+
+def _newton(objective: Objective, start: Array, basis: Array) -> Optimum:
+    point, value, stalls = start, float(objective.values(start[None])[0]), 0
+    if not len(start):
+        return Optimum(point, value, Shape.REGULAR, basis)
+    for _ in range(MAX_ITERATIONS):
+        if (found := _derivatives(objective, point, basis, _stencil_width(value))) is None:
+            basis, stalls = basis / 10, stalls + 0.5
+            if stalls >= MAX_STALLS:
+                return Optimum(point, value, Shape.WALL, basis)
+            continue
+        slope, curvature = found
+        curvatures, rotation = np.linalg.eigh(curvature)
+        basis = basis @ rotation
+        longest = np.abs(basis[objective.transformed]).max(axis=0, initial=1e-300)
+        growth = np.minimum(np.maximum(np.abs(curvatures), MAX_GROWTH**-2) ** -0.5, LONGEST_LOG_BASIS / longest)
+        basis = basis * growth
+        step = growth * (slope @ rotation)
+        if curvatures[0] < -0.5 and abs(step[0]) < 0.1:  # leave a saddle
+            step[0] = np.copysign(0.1, step[0])
+        point, gain = _line_search(objective, point, value, basis @ step)
+        value += gain
+        if gain > 0.1 and _exhausts_floating_point(objective, start, point, basis):
+            return Optimum(point, value, Shape.UNBOUNDED, basis)
+        stalls = stalls + 1 if gain < 1e-10 + 1e-14 * abs(value) else 0
+        if stalls >= MAX_STALLS or (stalls and np.abs(curvatures - 1).max() < 0.05):
+            return _classified(objective, point, value, basis)
+    if gain > 1e-3:
+        return Optimum(point, value, Shape.UNBOUNDED, basis)
+    return _classified(objective, point, value, basis)
+
+
+def _exhausts_floating_point(objective: Objective, start: Array, point: Array, basis: Array) -> bool:
+    collapsed = np.any(np.all(np.abs(basis) <= RESOLUTION * np.abs(point)[:, None], axis=0))
+    return bool(collapsed or np.any(objective.transformed & (np.abs(point) > np.abs(start) + 100)))
+
+
+def _line_search(objective: Objective, point: Array, value: float, step: Array) -> tuple[Array, float]:
+    reach = LONGEST_LOG_STEP / np.abs(step[objective.transformed]).max(initial=1e-300)
+    trials = point + np.unique(np.minimum(STEP_LENGTHS * min(reach, 1), reach))[:, None] * step
+    values = objective.values(trials)
+    best = int(np.argmax(values))
+    return (trials[best], float(values[best] - value)) if values[best] > value else (point, 0.0)
+
+
+def _stencil_width(value: float) -> float:
+    """Balances rounding, which grows with the function's size, against truncation."""
+    return float(np.clip((1e-14 * abs(value)) ** 0.25, 2e-3, 0.1))
+
+
+def _derivatives(objective: Objective, point: Array, basis: Array, width: float) -> tuple[Array, Array] | None:
+    """The gradient and minus the Hessian along the basis, or None if the stencil meets a wall."""
+    steps, dim = width * basis.T, len(point)
+    if objective.gradients is not None:
+        slopes = objective.gradients(point + np.vstack([steps, -steps, np.zeros(dim)])) @ basis
+        slope, curvature = slopes[-1], (slopes[dim:-1] - slopes[:dim]) / (2 * width)
+        curvature = (curvature + curvature.T) / 2
+    else:
+        first, second = np.triu_indices(dim, 1)
+        steps = np.vstack([steps, steps[first] + steps[second]])
+        values = objective.values(point + np.vstack([steps, -steps, np.zeros(dim)]))
+        ahead, behind = (values[:-1] - values[-1]).reshape(2, -1)
+        slope, bend = (ahead - behind)[:dim] / (2 * width), -(ahead + behind) / width**2
+        curvature = np.diag(bend[:dim])
+        curvature[first, second] = curvature[second, first] = (bend[dim:] - bend[first] - bend[second]) / 2
+    return (slope, curvature) if np.isfinite(slope).all() and np.isfinite(curvature).all() else None
+
+
+def _classified(objective: Objective, point: Array, value: float, basis: Array) -> Optimum:
+    """A smooth peak has the same curvature, and no slope, at any small width."""
+    near, far = (_derivatives(objective, point, basis, times * _stencil_width(value)) for times in (1, 4))
+    if near is None:
+        return Optimum(point, value, Shape.WALL, basis)
+    curvatures, rotation = np.linalg.eigh(near[1])
+    whitening = rotation / np.sqrt(np.maximum(curvatures, FLAT_CURVATURE))
+    flat = curvatures < FLAT_CURVATURE
+    if np.linalg.norm(near[0] @ whitening) > 0.05:
+        return Optimum(point, value, Shape.KINK, basis)
+    if flat.any():
+        return Optimum(point, value, Shape.FLAT, basis @ rotation[:, flat])
+    if far is None:
+        return Optimum(point, value, Shape.WALL, basis)
+    ratios, directions = np.linalg.eigh(whitening.T @ far[1] @ whitening)
+    if ratios[0] < 0.8:
+        return Optimum(point, value, Shape.KINK, basis)
+    if ratios[-1] > 1.25:
+        return Optimum(point, value, Shape.FLAT, basis @ whitening @ directions[:, ratios > 1.25])
+    return Optimum(point, value, Shape.REGULAR, basis @ whitening)
+
+
+def _evolve(objective: Objective, start: Optimum, scale: Array, rng: np.random.Generator) -> Optimum:
+    """A search without derivatives: a Gaussian cloud that keeps its best quarter and learns their spread."""
+    best, best_value, dim = start.point, start.value, len(start.point)
+    centre, factor, count = best, np.diag(scale), 40 + 10 * dim
+    for _ in range(EVOLUTION_STEPS):
+        noise = rng.standard_normal((count, dim))
+        cloud = centre + noise @ factor.T
+        values = objective.values(cloud)
+        elite = np.argsort(-values)[: min(count // 4, np.isfinite(values).sum())]
+        if len(elite) < 3:
+            centre, factor = best, factor / 3
+            continue
+        if values[elite[0]] > best_value:
+            best, best_value = cloud[elite[0]], float(values[elite[0]])
+        if np.ptp(values[elite]) < 1e-8 + 1e-14 * abs(best_value):
+            break
+        if np.ptp(values[elite]) > 0.01 and _exhausts_floating_point(objective, start.point, best, factor * 100):
+            return Optimum(best, best_value, Shape.UNBOUNDED, factor)
+        # Spread is measured about the old centre, so that the cloud stretches along a slope.
+        learnt = 0.5 * np.eye(dim) + 0.5 * noise[elite].T @ noise[elite] / len(elite)
+        centre, factor = cloud[elite].mean(axis=0), factor @ np.linalg.cholesky(learnt)
+    return Optimum(best, best_value, start.shape, factor)
+
+
+def escape_direction(objective: Objective, optimum: Optimum, origin: Array) -> Array | None:
+    """At a flat optimum: a direction in which the function never falls, though it does the other way."""
+    point, flat = optimum.point, np.linalg.qr(optimum.basis).Q
+    reach = max(np.abs(point).max(), 1)
+    rays = np.vstack([point, point - origin])
+    rays = np.vstack([rays @ flat @ flat.T, rays, reach * flat.T, -reach * flat.T])
+    # Escapes within the transformed columns come first: they end on the edge of the prior's support.
+    for ray in np.vstack([rays * objective.transformed, rays]):
+        with np.errstate(all="ignore"):
+            ahead, further, *behind = objective.values(point + np.outer([0.3, 1, -1, -2], ray)) - optimum.value
+        if min(ahead, further) > -1e-5 and min(behind) < -1e-4:
+            return ray
+    return None
