@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import ClassVar
 
 import numpy as np
 import xarray as xr
@@ -31,7 +32,7 @@ PROBES = 500
 class ELPDDataWAIC(ELPDData):
     """ArviZ 1 has no WAIC of its own."""
 
-    _kind = "waic"
+    _kind: ClassVar[str] = "waic"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +47,10 @@ class Units:
     """The observations to leave out in turn: which one each entry of the pointwise likelihood is in."""
 
     labels: Indices
-    _order: Indices = field(init=False)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "_order", np.argsort(self.labels, kind="stable"))
+    @cached_property
+    def _order(self) -> Indices:
+        return np.argsort(self.labels, kind="stable")
 
     @property
     def count(self) -> int:

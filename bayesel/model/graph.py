@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from numpy.random import Generator
 from pymc.data import MinibatchOp
 from pymc.distributions.simulator import SimulatorRV
 from pymc.distributions.transforms import _default_transform
@@ -15,7 +16,6 @@ from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.compile import SharedVariable
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.random.type import RandomType
 from pytensor.xtensor import as_xtensor
 from pytensor.xtensor.type import XTensorType
 
@@ -61,7 +61,7 @@ class ModelGraph:
         self.data = {
             shared: constant_like(shared, shared.get_value())
             for shared in ancestors([*roots, *self.response_graphs.values()])
-            if isinstance(shared, SharedVariable) and not isinstance(shared.type, RandomType)
+            if isinstance(shared, SharedVariable) and not isinstance(shared.get_value(borrow=True), Generator)
         }
         self._bindings = dict(self.data)
         self.responses = {rv.name: self._bind_response(rv) for rv in self.observed_rvs}

@@ -84,6 +84,9 @@ def measure(
         log_value, se = estimator(annealer, sample)
         missed = checks.uncovered(sample, annealer.backward(scouts[: planner.affordable_checks(annealer)]))
         draws, pareto_k = sample.draws(settings.draws, rng), sample.pareto_k()
+        strays = scouts[: len(missed)][missed]
+        if attempt and checks.negligible(target, strays, len(missed), draws, settings.tolerance):
+            se, missed = math.hypot(se, missed.mean()), np.zeros_like(missed)
         mendable = (
             checks.check_coverage(missed),
             checks.check_weights(sample, pareto_k),
@@ -95,7 +98,7 @@ def measure(
         results.append(Integral(log_value, se, unfold(target, draws, rng), doubts, diagnostics))
         if any(lasting) or not any(mendable) or meter.remaining < count * annealer.cost:
             break
-        planner.learn_from(sample, annealer, scouts[: len(missed)][missed], heavy_tail=bool(mendable[1]))
+        planner.learn_from(sample, annealer, strays, heavy_tail=bool(mendable[1]))
         if missed.any():
             scouts, scout_count = None, 2 * scout_count
     return results[-1]
@@ -109,7 +112,7 @@ def _diagnostics(meter: Metered, runs: list[Tempered], annealer: Annealer, sampl
         "particles": len(runs[0].population.points),
         "temperatures": np.array([stage.temperature for stage in runs[0].stages]),
         "acceptance": np.array([stage.acceptance for stage in runs[0].stages]),
-        "tempering_log_evidence": np.array([run.log_evidence for run in runs]),
+        "tempering_runs": len(runs),
         "proposal": annealer.mover.proposal.describe(),
         "annealing_steps": annealer.temperatures - 1,
         "importance_draws": len(sample.log_weights),

@@ -1,5 +1,6 @@
 """Particles that follow a tempered target, with a proposal that is refitted as they go."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,8 @@ GOOD_ACCEPTANCE, USEFUL_ACCEPTANCE, GOOD_EFFICIENCY = 0.35, 0.2, 0.15
 MAX_ROUNDS, LARGEST_DRIFT = 8, 0.1
 GRADIENTS_PAY_FROM, GRADIENTS_NEEDED_FROM = 8, 25  # continuous dimensions
 MOVED_SHARE, MAX_JUMPS = 0.8, 6
-MAX_STEPS, LARGEST_CORRELATION = 10, 0.6
+LOCAL_EVALUATIONS, LARGEST_CORRELATION = 32, 0.6
+RESAMPLED_SHARE = 0.5  # independent draws per particle
 TEMPERING_COMPONENTS = 12
 
 
@@ -28,7 +30,8 @@ class Population:
         self.tuning, self.temperature, self.acceptance = Tuning(), 1.0, 1.0
         self._efficiency = 1.0
         self._smooth_dim = int(np.sum(~target.coordinates.discrete))
-        self.effort = Effort(gradients=self._smooth_dim >= GRADIENTS_NEEDED_FROM and target.differentiable)
+        self.many_dimensions = self._smooth_dim >= GRADIENTS_NEEDED_FROM and target.differentiable
+        self.effort = Effort(gradients=self.many_dimensions)
 
     def fit(self, points: Array, independent_share: float) -> Proposal:
         return fit_proposal(self.target, points, self.temperature, self.effort, independent_share, self.rng)
@@ -44,14 +47,14 @@ class Population:
         self.effort = replace(before, gradients=gradients, warps=True, components=max(components, before.components))
         return self.effort != before
 
-    def settle(self, independent_share: float, allowance: Allowance) -> None:
-        """Refit and move until the likelihood stops drifting, as it does while particles lag."""
-        for _ in range(MAX_ROUNDS):
+    def settle(self, allowance: Allowance, patient: bool) -> None:
+        """Refit and move; if `patient`, until the likelihood stops drifting, as it does while particles lag."""
+        for _ in range(MAX_ROUNDS if patient else 1):
             before = self.log_likelihood
-            proposal = self.fit(self.points, independent_share)
+            proposal = self.fit(self.points, RESAMPLED_SHARE)
             walkers, moved = self._jump(proposal)
             if not self._well_served and self.try_harder():
-                proposal = self.fit(walkers.points, independent_share)
+                proposal = self.fit(walkers.points, RESAMPLED_SHARE)
                 walkers, moved = self._jump(proposal)
             self._finish_move(proposal, walkers, moved, allowance)
             if allowance.used_up or not drifted(before, self.log_likelihood, LARGEST_DRIFT):
@@ -84,7 +87,7 @@ class Population:
             mover = self.mover(proposal, local=True)
             walkers = mover.at(walkers.points) if mover.gradients else walkers
             start = _standardised(walkers)
-            for _ in range(1 if self._well_served else MAX_STEPS):
+            for _ in range(1 if self._well_served else math.ceil(LOCAL_EVALUATIONS / mover.step_cost)):
                 mover.step(walkers)
                 if np.mean(start * _standardised(walkers), axis=0).max() < LARGEST_CORRELATION or allowance.used_up:
                     break

@@ -18,7 +18,7 @@ from bayesel.numerics.importance import Annealer, Weighted
 from bayesel.numerics.integration import Integral, measure
 from bayesel.numerics.planning import Settings
 from bayesel.numerics.population import Population
-from bayesel.numerics.symmetry import find_folding, fold
+from bayesel.numerics.symmetry import best_folding, find_symmetry, fold
 from bayesel.numerics.target import Target
 from bayesel.progress import Report
 
@@ -35,7 +35,7 @@ def integrate_from_draws(
     """`chains` has shape (chains, draws, columns)."""
     meter = Metered(target, settings.budget)
     with np.errstate(all="ignore"):
-        folded = find_folding(meter, chains[0])
+        folded = best_folding(meter, find_symmetry(meter, chains[0]), chains.reshape(-1, chains.shape[-1]), rng)
         chains = fold(folded, chains.reshape(-1, chains.shape[-1])).reshape(chains.shape)
         first, second = np.array_split(chains, 2, axis=1)
         starts = first.reshape(-1, chains.shape[-1])

@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from bayesel.numerics.arrays import Array, Indices, Mask
+from bayesel.numerics.proposals.warp import spread, trimmed
 from bayesel.numerics.target import Delegate, Gradients, Relabelling, Target
 
 TESTED_POINTS = 6
@@ -55,17 +56,32 @@ def unfold(target: Target, points: Array, rng: np.random.Generator) -> Array:
     return target.unfold(points, rng) if isinstance(target, Folded) else points
 
 
-def find_folding(target: Target, points: Array) -> Target:
-    """`target` folded, if some relabelling leaves it unchanged at `points`; else `target` itself."""
-    target, relabellings = unfolded(target), [target.relabelling] if isinstance(target, Folded) else None
-    tested = points[:: max(len(points) // TESTED_POINTS, 1)][:TESTED_POINTS]
-    for relabelling in relabellings or target.relabellings():
-        if _is_symmetry(target, relabelling, tested) and (key := _best_key(target, relabelling, points)) is not None:
-            return Folded(target, relabelling, key)
-    return target
+def find_symmetry(target: Target, points: Array) -> Relabelling | None:
+    return next((guess for guess in target.relabellings() if _is_symmetry(target, guess, points)), None)
+
+
+def best_folding(target: Target, symmetry: Relabelling | None, points: Array, rng: np.random.Generator) -> Target:
+    """`target` folded if that makes `points` simpler, as it does once components have separated."""
+    target = unfolded(target)
+    if symmetry is None or (key := _best_key(target, symmetry, points)) is None:
+        return target
+    folded = Folded(target, symmetry, key)
+    smooth = ~target.coordinates.discrete
+    together, apart = (_log_volume(x[:, smooth]) for x in (folded.fold(points), folded.unfold(points, rng)))
+    simpler = together + math.lgamma(folded.components + 1) < apart
+    return folded if simpler and _is_symmetry(target, symmetry, points) else target
+
+
+def _log_volume(points: Array) -> float:
+    points = trimmed(points, 0.01)
+    scale = spread(points)
+    standard = (points - points.mean(axis=0)) / scale
+    correlation = standard.T @ standard / len(points) + 1e-12 * np.eye(len(scale))
+    return float(np.log(scale).sum() + np.linalg.slogdet(correlation)[1] / 2)
 
 
 def _is_symmetry(target: Target, relabelling: Relabelling, points: Array) -> bool:
+    points = points[:: max(len(points) // TESTED_POINTS, 1)][:TESTED_POINTS]
     labels = np.arange(len(relabelling.blocks))
     # One swap and one rotation generate every permutation.
     orders = labels, np.array([1, 0, *labels[2:]]), np.roll(labels, 1)

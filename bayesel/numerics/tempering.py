@@ -1,7 +1,7 @@
 """Sequential Monte Carlo from the prior to the posterior, through prior × likelihood^temperature.
 
-Tempering only has to find the posterior. The product of its stage weights is biased, because each
-move is fitted to the particles that it moves, so it is kept as a diagnostic and nothing more.
+Tempering only has to find the posterior. The product of its stage weights is not used: each move
+is fitted to the particles that it moves, which biases that product.
 """
 
 from dataclasses import dataclass
@@ -13,12 +13,13 @@ from bayesel.errors import BayeselError
 from bayesel.numerics.arrays import Array
 from bayesel.numerics.budget import Allowance
 from bayesel.numerics.population import Population
-from bayesel.numerics.symmetry import Folded, find_folding, fold, unfold
+from bayesel.numerics.symmetry import best_folding, find_symmetry, fold, unfold
 from bayesel.numerics.target import Target
-from bayesel.numerics.weights import effective_size, log_mean_exp, resample
+from bayesel.numerics.weights import effective_size, resample
 from bayesel.progress import Report
 
 KEPT_SHARE = 0.5  # of the effective sample size, at each stage
+LEAST_GROWTH = 0.6  # of the temperature, at each stage in many dimensions
 MAX_STAGES = 2000
 MAX_PRIOR_BATCHES = 50
 
@@ -37,40 +38,37 @@ class Stage:
 class Tempered:
     population: Population
     stages: tuple[Stage, ...]
-    log_evidence: float
     complete: bool  # False if the allowance forced a leap to the posterior
 
 
 def temper(target: Target, particles: int, rng: np.random.Generator, allowance: Allowance, report: Report) -> Tempered:
-    points, log_likelihood, log_evidence = _start(target, particles, rng)
-    population = Population(find_folding(target, points), points, rng)
+    points, log_likelihood = _start(target, particles, rng)
+    population, symmetry = Population(target, points, rng), find_symmetry(target, points)
     population.log_likelihood, population.temperature = log_likelihood, 0.0
     stages: list[Stage] = []
     complete = True
-    while population.temperature < 1:
-        left = 1 - population.temperature
-        step = _next_step(population.log_likelihood, left)
-        if step < left and (allowance.used_up or len(stages) == MAX_STAGES):
-            step, complete = left, False
-        log_weights = step * population.log_likelihood
-        log_evidence += float(log_mean_exp(log_weights))
-        population.temperature = 1.0 if step == left else population.temperature + step
-        chosen = resample(log_weights, particles, rng)
-        if not complete:  # after a leap, hardly any particle has weight: keep enough to fit a proposal to
-            chosen = np.sort(np.argsort(-log_weights)[np.arange(particles) * len(log_weights) // (2 * particles)])
-        population.points, population.log_likelihood = population.points[chosen], population.log_likelihood[chosen]
-        if isinstance(previous := population.target, Folded):
-            # The key that best separates the components changes as the data take hold.
-            population.target = find_folding(previous, population.points)
-            population.points = fold(population.target, unfold(previous, population.points, rng))
-        population.settle(float(np.clip(effective_size(log_weights) / particles, 0.2, 1)), allowance)
+    while (temperature := population.temperature) < 1:
+        step = _next_step(population.log_likelihood, 1 - temperature)
+        chosen = resample(step * population.log_likelihood, particles, rng)
+        # In many dimensions the weights allow only tiny steps, while gradient moves can follow long ones.
+        hurried = population.many_dimensions and step < min(LEAST_GROWTH * temperature, 1 - temperature)
+        if hurried:
+            step = LEAST_GROWTH * temperature
+        if step < 1 - temperature and (allowance.used_up or len(stages) == MAX_STAGES):
+            step, complete = 1, False
+        population.temperature = 1.0 if step >= 1 - temperature else temperature + step
+        population.log_likelihood = population.log_likelihood[chosen]
+        points = unfold(population.target, population.points[chosen], rng)
+        population.target = best_folding(target, symmetry, points, rng)
+        population.points = fold(population.target, points)
+        population.settle(allowance, patient=not hurried or population.temperature == 1)
         stages.append(Stage(population.temperature, population.acceptance))
         report("tempering", len(stages) / (len(stages) + 1 - 2 * np.log(population.temperature)))
-    return Tempered(population, tuple(stages), log_evidence, complete)
+    return Tempered(population, tuple(stages), complete)
 
 
-def _start(target: Target, particles: int, rng: np.random.Generator) -> tuple[Array, Array, float]:
-    """Prior draws that make the data possible, their log likelihoods, and the log of their share."""
+def _start(target: Target, particles: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Prior draws that make the data possible, and their log likelihoods."""
     found, values, batches = [], [], 0
     while sum(map(len, found)) < particles / 2 and batches < MAX_PRIOR_BATCHES:
         points = target.draw_prior(particles, rng)
@@ -82,7 +80,7 @@ def _start(target: Target, particles: int, rng: np.random.Generator) -> tuple[Ar
         batches += 1
     if (count := sum(map(len, found))) < min(particles / 2, 20):
         raise NoStartError(f"only {count} of {batches * particles} starting points have a positive density")
-    return np.concatenate(found), np.concatenate(values), float(np.log(count / (batches * particles)))
+    return np.concatenate(found), np.concatenate(values)
 
 
 def _next_step(log_likelihood: Array, largest: float) -> float:

@@ -26,7 +26,7 @@ from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, I
 from bayesel.errors import BayeselError
 from bayesel.model.backend.indexing import has_fixed_shape
 from bayesel.model.backend.kernels import Kernel, kernel_for
-from bayesel.model.backend.rewriting import core_op, inline, rebuild, scalar_op, tidy, vectorise
+from bayesel.model.backend.rewriting import core_op, fold_constants, inline, rebuild, scalar_op, tidy, vectorise
 
 CHUNK_ELEMENTS = 2**16  # the largest temporary; a few of these fit in a core's cache
 MAX_CHUNK_ELEMENTS = 2**21
@@ -86,9 +86,11 @@ class Program:
     def _measure(self, batched: Sequence[np.ndarray], shared: Sequence[np.ndarray]) -> tuple[int, int]:
         key = tuple(np.shape(x) for x in shared)
         if key not in self._sizes and len(batched[0]):
-            sizes = [1]
-            self._evaluate([x[:1] for x in batched], shared, np.random.default_rng(0), sizes)
-            self._sizes[key] = max(sizes), sum(sizes)
+            sizes: list[list[int]] = [[], []]
+            for copies, recorded in enumerate(sizes, start=1):
+                self._evaluate([x[[0] * copies] for x in batched], shared, np.random.default_rng(0), recorded)
+            growth = np.subtract(sizes[1], sizes[0])
+            self._sizes[key] = int(growth.max(initial=1)), int(growth.sum())
         return self._sizes.get(key, (1, 1))
 
 
@@ -117,7 +119,7 @@ def _vectorised(outputs: list[Variable], inputs: Sequence[Variable], batched: li
             indexes = isinstance(op, Subtensor | AdvancedSubtensor | IncSubtensor | AdvancedIncSubtensor)
             if isinstance(op, ARange | Nonzero | Alloc) or (indexes and not has_fixed_shape(node)):
                 raise NotBatchableError("a shape that depends on the parameters")
-    return results
+    return fold_constants(results)
 
 
 class _Interpreter:
@@ -181,7 +183,7 @@ def _compiled_loop(
     def run(arguments: list[np.ndarray], rng: Any, sizes: list[int] | None) -> list[np.ndarray]:
         results = function(*arguments)
         if sizes is not None:
-            sizes += [elements] * 10 + [result.size for result in results]
+            sizes += [elements * len(arguments[0])] * 10 + [result.size for result in results]
         return results
 
     return run

@@ -76,7 +76,7 @@ def simplify(outputs: Sequence[Variable]) -> list[Variable]:
     dfs_rewriter(local_check_parameter_to_ninf_switch).rewrite(fgraph)
     _ALGEBRA.rewrite(fgraph)
     dfs_rewriter(_switch_before_function, _sigmoid_is_a_probability).rewrite(fgraph)
-    return rebuild(fgraph.outputs, {}, _settle)
+    return fold_constants(fgraph.outputs)
 
 
 def inline(outputs: Sequence[Variable], kinds: type | tuple[type, ...] = OpFromGraph) -> list[Variable]:
@@ -101,9 +101,13 @@ def inline(outputs: Sequence[Variable], kinds: type | tuple[type, ...] = OpFromG
     return results if found else list(outputs)
 
 
+def fold_constants(outputs: Sequence[Variable]) -> list[Variable]:
+    return rebuild(outputs, {}, _settle)
+
+
 def tidy(outputs: Sequence[Variable]) -> list[Variable]:
     """Fold constants and merge repeated work."""
-    fgraph = _working_copy(rebuild(outputs, {}, _settle))
+    fgraph = _working_copy(fold_constants(outputs))
     dfs_rewriter(local_check_parameter_to_ninf_switch).rewrite(fgraph)
     MergeOptimizer().rewrite(fgraph)
     return list(fgraph.outputs)

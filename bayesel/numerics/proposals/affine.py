@@ -13,6 +13,7 @@ from bayesel.numerics.proposals.warp import PullBack, Sample, spread, trimmed
 
 SMALLEST_EIGENVALUE = 1e-15
 GRADIENT_RIDGE = 1e-10
+AXIS_COST = 0.004  # the least gain, in twice the log density, that pays for a direction
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ def fit_whitening(sample: Sample, held_out: Array) -> Affine:
     axes[smooth] = directions[:, order]
     others = ((held_out - centre - held_out[:, discrete] @ shift) / scale) @ axes
     seen = np.mean(trimmed(others, 0.01) ** 2, axis=0)
-    gains = np.cumsum(np.append(0, seen * (1 - 1 / variances) - np.log(variances)))
+    gains = np.cumsum(np.append(0, seen * (1 - 1 / variances) - np.log(variances) - AXIS_COST))
     kept = int(np.argmax(gains))
     return Affine(centre, scale, axes[:, :kept], np.sqrt(variances[:kept]), discrete, shift)
 

@@ -74,6 +74,7 @@ class Mixture:
         if len(along) < dim:
             smooth = z[:, ~self.discrete] if self.tables else z
             squares += np.maximum(np.einsum("nd,nd->n", smooth, smooth) - np.einsum("kn,kn->n", along, along), 0)
+        squares = np.fmin(squares, 1e300)
         t_constant = lgamma((DEGREES + dim) / 2) - lgamma(DEGREES / 2) - dim / 2 * log(DEGREES * pi)
         heavy = log(HEAVY_SHARE) + t_constant - (DEGREES + dim) / 2 * np.log1p(squares / DEGREES)
         odds = np.exp(log(1 - HEAVY_SHARE) - dim / 2 * log(2 * pi) - squares / 2 - heavy)
@@ -103,7 +104,7 @@ def growing_mixtures(sample: Sample, coordinates: Coordinates, leading: Array) -
 
     `leading` holds, as columns, directions worth trying besides the coordinates.
     """
-    sample = replace(sample, points=np.clip(sample.points, -1e8, 1e8))
+    sample = replace(sample, points=np.clip(np.nan_to_num(sample.points), -1e8, 1e8))
     directions = np.hstack([np.eye(len(sample.discrete)), leading])
     features = sample.points @ directions
     smooth = np.flatnonzero(~directions[sample.discrete].any(axis=0))

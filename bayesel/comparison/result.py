@@ -1,0 +1,170 @@
+"""The result of comparing models."""
+
+import math
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.utils import ELPDData
+
+from bayesel.arguments import check_choice
+from bayesel.comparison.average import Average
+from bayesel.comparison.bayes_factor import BayesFactor
+from bayesel.comparison.display import as_html, as_text
+from bayesel.comparison.scoring import Scores
+from bayesel.comparison.verdict import verdict
+from bayesel.comparison.weighting import CRITERIA, log_weights, stacking_weights
+from bayesel.criteria.options import working
+from bayesel.criteria.scorer import Evidence, Scorer
+from bayesel.errors import BayeselError, BayeselWarning, UndefinedScoreError, naming, quoted
+from bayesel.model.posterior import Posterior
+from bayesel.model.prediction import ModelPredictive
+from bayesel.numerics.weights import normalise
+
+
+class Posteriors(Mapping[str, xr.DataTree]):
+    """Each model's posterior as a DataTree, drawn when first asked for if no criterion needed it."""
+
+    def __init__(self, scorers: Mapping[str, Scorer], progressbar: bool) -> None:
+        self._scorers, self._progressbar = scorers, progressbar
+
+    def draws(self, name: str) -> Posterior:
+        scorer = self._scorers[name]
+        if not scorer.has_draws:
+            with working(self._progressbar) as scorer.report, naming(name):
+                sampled = scorer.sampled
+            for message in sampled.integral.doubts + sampled.notes:
+                warnings.warn(f"Model {name!r}: {message}", BayeselWarning, stacklevel=3)
+        return scorer.sampled.posterior
+
+    def __getitem__(self, name: str) -> xr.DataTree:
+        return self.draws(name).idata
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._scorers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._scorers)
+
+    def __len__(self) -> int:
+        return len(self._scorers)
+
+    def __repr__(self) -> str:
+        return f"Posteriors of {quoted(self)}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Scores of several models on the same data.
+
+    Attributes
+    ----------
+    table
+        One row a model, the best first, unrounded.
+    criteria
+        The criteria that were computed.
+    model_priors
+        The models' prior probabilities.
+    idata
+        Each model's posterior draws, by name.
+    """
+
+    table: pd.DataFrame
+    criteria: tuple[str, ...]
+    model_priors: pd.Series
+    idata: Posteriors
+    _scores: Mapping[str, Scores]
+    _seed: int
+
+    @property
+    def notes(self) -> dict[str, list[str]]:
+        """For each model: why a score is missing, and any reason to doubt one."""
+        return {name: list(self._scores[name].notes) for name in self.table.index}
+
+    @property
+    def evidence(self) -> dict[str, Evidence]:
+        """Each evidence in full, with its diagnostics."""
+        return {name: scores.evidence for name, scores in self._scores.items() if scores.evidence is not None}
+
+    @property
+    def loo(self) -> dict[str, ELPDData]:
+        """Pointwise LOO with Pareto k, paired across models, as `az.compare` takes it."""
+        return self._elpd("loo")
+
+    @property
+    def waic(self) -> dict[str, ELPDData]:
+        """Pointwise WAIC, paired across models, as `az.compare` takes it."""
+        return self._elpd("waic")
+
+    def weights(self, by: str = "evidence") -> pd.Series:
+        """Weights that sum to one. By evidence, Laplace or BIC they are probabilities, and use `model_priors`."""
+        logs = self._log_weights(by)
+        self._warn_if_doubted(by, list(logs.index))
+        if by != "stacking":
+            return pd.Series(normalise(logs.to_numpy()), logs.index, name=by)
+        pointwise = [self._scores[name].elpd["loo"].elpd_i.to_numpy() for name in logs.index]
+        if len(set(map(len, pointwise))) > 1:
+            raise UndefinedScoreError(
+                "Stacking pairs the models' observations, but their numbers differ. Give the data behind each "
+                "likelihood Potential as Candidate(observed=...)."
+            )
+        return pd.Series(stacking_weights(np.column_stack(pointwise)), logs.index, name=by)
+
+    def bayes_factor(self, a: str, b: str) -> BayesFactor:
+        """The evidence of model `a` against that of `b`. Model priors play no part."""
+        if unknown := [name for name in (a, b) if name not in self._scores]:
+            raise BayeselError(f"There is no model {quoted(unknown)}; the models are {quoted(self.table.index)}.")
+        self._require("evidence", [name for name in (a, b) if name in self._lacking("evidence")])
+        self._warn_if_doubted("evidence", [a, b])
+        return self._bayes_factor(a, b)
+
+    def average(self, by: str = "evidence", *, var_name: str | None = None) -> Average:
+        """Predictions averaged with ``weights(by)``. `var_name` picks one of several observed variables."""
+        weights = self.weights(by)
+        parts = {name: ModelPredictive(self.idata.draws(name), var_name) for name in weights.index[weights > 0]}
+        return Average(weights, parts, self._seed)
+
+    def __repr__(self) -> str:
+        return as_text(self.table, self._verdict(), self.notes)
+
+    def _repr_html_(self) -> str:
+        return as_html(self.table, self._verdict(), self.notes)
+
+    def _verdict(self) -> list[str]:
+        return verdict(self.table, self.criteria, self.model_priors, self._scores, self._bayes_factor)
+
+    def _bayes_factor(self, a: str, b: str) -> BayesFactor:
+        first, second = self.evidence[a], self.evidence[b]
+        se = 0.0 if a == b else math.hypot(first.se, second.se)
+        return BayesFactor(a, b, first.log_evidence - second.log_evidence, se, first.reliable and second.reliable)
+
+    def _elpd(self, kind: str) -> dict[str, ELPDData]:
+        return {name: scores.elpd[kind] for name, scores in self._scores.items() if kind in scores.elpd}
+
+    def _lacking(self, by: str) -> list[str]:
+        check_choice("by", by, CRITERIA)
+        if CRITERIA[by].score not in self.table:
+            raise BayeselError(f"{by!r} was not computed. Add it to `criteria`, or use one of {quoted(self.criteria)}.")
+        return list(self.table.index[self.table[CRITERIA[by].score].isna()])
+
+    def _log_weights(self, by: str) -> pd.Series:
+        self._lacking(by)
+        logs = log_weights(self.table, CRITERIA[by], self.model_priors)
+        self._require(by, list(logs.index[logs.isna()]))
+        return logs
+
+    def _require(self, by: str, lacking: list[str]) -> None:
+        if lacking:
+            scores = self._scores[lacking[0]]
+            raise UndefinedScoreError(
+                f"This needs the {CRITERIA[by].label} of every model, and {quoted(lacking)} has none. Use another "
+                f"criterion, or compare without that model. ({scores.failures.get(by) or ' '.join(scores.notes)})"
+            )
+
+    def _warn_if_doubted(self, by: str, names: list[str]) -> None:
+        if doubted := [name for name in names if by in self._scores[name].doubted]:
+            message = f"This rests on the {CRITERIA[by].label} of {quoted(doubted)}, which is unreliable. See `notes`."
+            warnings.warn(message, BayeselWarning, stacklevel=3)
