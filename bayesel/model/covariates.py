@@ -1,7 +1,8 @@
 """The distribution of a response at new covariates, or the reason why there is none."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,15 @@ import pytensor.tensor as pt
 from pymc import logp
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.shape_utils import change_dist_size
-from pytensor.graph import Constant, Variable
+from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor.basic import Alloc
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bayesel.errors import BayeselError, quoted
 from bayesel.model.backend.program import Program
-from bayesel.model.backend.rewriting import fold_constants, simplify, static_shape, substitute
+from bayesel.model.backend.rewriting import fold_constants, rebuild, simplify, static_shape, substitute
 from bayesel.model.distributions import is_random, whole_of_partly_observed
 from bayesel.model.graph import constant_like, named_like
 from bayesel.model.posterior import Posterior
@@ -25,6 +27,15 @@ from bayesel.model.posterior import Posterior
 MERGED_FROM = 5  # rows; a shorter constant may as well be a list of weights or probabilities
 
 type Containers = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """An observed variable at given covariates."""
+
+    distribution: Variable  # with one row if there are no covariates
+    rows: tuple[int, ...]  # empty if there are no covariates
+    apply: Callable[[Callable, Variable], Variable]  # `pm.logp` or the like, at a value of any length
 
 
 class ResponseTemplate:
@@ -48,25 +59,29 @@ class ResponseTemplate:
             distribution = distribution.owner.inputs[0]
         if not is_random(distribution):
             raise BayeselError(f"{name!r} cannot be predicted with its dims transposed. Declare them in their own order.")
-        self._distribution = distribution
         self.discrete = not distribution.dtype.startswith("float")
         self._row_ndim = distribution.ndim - distribution.owner.op.ndim_supp
         shape = static_shape(self._filled([distribution], {})[0])
         self.event = shape[self._row_ndim :]
         self._training_rows = shape[0] if self._row_ndim else 1
-        used = set(ancestors([self._log_density(distribution)]))
+        self._size = [pt.scalar(dtype="int64") for _ in range(self._row_ndim)]
+        self._distribution = change_dist_size(distribution, self._size)
+        used = set(ancestors([self._log_density(self._distribution)]))
         self._used = [key for key, slot in self._slots.items() if slot in used]
         self._by_row = [key for key in self._used if self._training[key].shape[:1] == (self._training_rows,)]
 
-    def at(self, data: Mapping[str, Any] | pd.DataFrame | None) -> tuple[Variable, tuple[int, ...]]:
-        """The distribution and its rows. Without covariates it has one row, reported as none."""
+    def at(self, data: Mapping[str, Any] | pd.DataFrame | None) -> Response:
         given = {} if data is None else {key: self._checked(key, data[key]) for key in self._used if key in data}
         distribution = self._with_common_rows_merged(self._distribution)
         if data is not None:
             distribution = self._for_new_rows(distribution, given)
         rows = self._log_densities(distribution, given).shape[1:]
+
+        def apply(function: Callable, value: Variable) -> Variable:
+            return self._filled([self._unsized(function(distribution, value, warn_rvs=False))], given)[0]
+
         (resized,) = self._filled([change_dist_size(distribution, rows)], given)
-        return resized, () if math.prod(rows) == 1 and not (self._by_row and given) else rows
+        return Response(resized, () if math.prod(rows) == 1 and not (self._by_row and given) else rows, apply)
 
     def _for_new_rows(self, distribution: Variable, given: Containers) -> Variable:
         """The distribution with summaries of the covariates fixed, checked to act row by row."""
@@ -137,7 +152,18 @@ class ResponseTemplate:
         """At one recorded value, for every row."""
         recorded = self._posterior.subject.graph.responses[self.name].ravel()
         value = np.resize(recorded, (1,) * self._row_ndim + self.event)
-        return logp(distribution, pt.constant(value), warn_rvs=False)
+        return self._unsized(logp(distribution, pt.constant(value), warn_rvs=False))
+
+    def _unsized(self, graph: Variable) -> Variable:
+        """PyMC spreads a log density over the variable's size; here its shape follows from its arguments."""
+        ones = {length: pt.constant(np.int64(1)) for length in self._size}
+
+        def remake(node: Apply, inputs: list[Variable]) -> list[Variable] | None:
+            if isinstance(node.op, Alloc) and not ones.keys().isdisjoint(ancestors(node.inputs[1:])):
+                return [pt.second(pt.zeros(fold_constants(inputs[1:])), inputs[0])]
+            return None
+
+        return rebuild([graph], ones, remake)[0]
 
     def _log_densities(self, distribution: Variable, given: Containers) -> np.ndarray:
         """For two posterior draws."""

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable
+from pytensor.graph.traversal import ancestors
 
 from bayesel.model.backend.program import Program
 from bayesel.model.backend.rewriting import simplify
@@ -21,9 +22,10 @@ class ModelHierarchy:
         locations, log_scales, columns, depths = [], [], [], {}
         for parameter in space.parameters:
             transform = parameter.transform and parameter.transform.name
-            frame = location_and_scale(parameter.distribution, transform) if parameter.parents else None
+            frame = location_and_scale(parameter.distribution, transform, parameter.value) if parameter.parents else None
             depths[parameter.name] = max((depths[name] for name in parameter.parents), default=0) + bool(frame)
             if frame is not None:
+                depths[parameter.name] += parameter.value in ancestors([frame[0]])
                 blank = np.zeros(parameter.free.type.shape)
                 locations.append((frame[0] + blank).ravel())
                 log_scales.append((pt.log(frame[1].astype("float64")) + blank).ravel())

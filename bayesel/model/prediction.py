@@ -82,7 +82,8 @@ class ModelLaw:
         self, posterior: Posterior, template: ResponseTemplate, data: Mapping[str, Any] | pd.DataFrame | None
     ) -> None:
         self._posterior, self._space, self._name = posterior, posterior.subject.space, template.name
-        self._distribution, self.rows = template.at(data)
+        self._response = response = template.at(data)
+        self._distribution, self.rows = response.distribution, response.rows
         self.discrete, self.event = template.discrete, template.event
         transform = posterior.subject.candidate.response_transform
         self._scale = _Scale(transform, posterior.subject.graph.responses[template.name]) if transform else None
@@ -140,9 +141,9 @@ class ModelLaw:
     def _averaged(self, function: Callable, y: Array) -> Array:
         """The log of the posterior mean of a log density or log probability."""
         if function not in self._programs:
-            shape = self._distribution.type.shape if self.rows else (None, *self.event)
+            shape = (*self.rows, *self.event) if self.rows else (None, *self.event)
             value = pt.tensor(dtype=self._distribution.dtype, shape=shape)
-            graph = function(self._distribution, value, warn_rvs=False)
+            graph = self._response.apply(function, value)
             self._programs[function] = self._space.program([graph], [value])
         flat = y.reshape(-1, *self.rows, *self.event).astype(self._distribution.dtype)
         groups = flat if self.rows else np.array_split(flat, len(flat) // POINTS_AT_ONCE + 1)

@@ -6,6 +6,7 @@ from scipy import stats
 from bayesel.errors import quoted
 from bayesel.numerics.arrays import Array, Mask
 from bayesel.numerics.importance import Weighted
+from bayesel.numerics.proposals.recentring import RESOLUTION
 from bayesel.numerics.target import Target
 
 LARGEST_PARETO_K = 0.7
@@ -81,6 +82,9 @@ def check_range(target: Target, draws: Array) -> str | None:
         further = draws[np.argsort(-sizes[:, column])[: max(len(draws) // 500, 4)]]
         further[:, column] *= 1.3
         cut_off[column] |= np.isinf(sum(target.log_densities(further))).all()
+    if (children := target.hierarchy.children).size:
+        location, log_scale = target.hierarchy.frame(draws)
+        cut_off[children] |= np.mean(np.exp(log_scale) < 30 * RESOLUTION * np.abs(location), axis=0) > 0.002
     if not cut_off.any():
         return None
     return (

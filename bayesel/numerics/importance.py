@@ -59,7 +59,8 @@ class Weighted:
             return math.nan
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
-        return self.points[rng.permutation(resample(self.point_log_weights, count, rng))]
+        """Equally weighted; copies of one point are neighbours."""
+        return self.points[resample(self.point_log_weights, count, rng)]
 
 
 @dataclass(frozen=True, eq=False)

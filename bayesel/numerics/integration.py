@@ -83,7 +83,7 @@ def measure(
             break
         log_value, se = estimator(annealer, sample)
         missed = checks.uncovered(sample, annealer.backward(scouts[: planner.affordable_checks(annealer)]))
-        draws, pareto_k = sample.draws(settings.draws, rng), sample.pareto_k()
+        draws, pareto_k = rng.permutation(sample.draws(settings.draws, rng)), sample.pareto_k()
         strays = scouts[: len(missed)][missed]
         if attempt and checks.negligible(target, strays, len(missed), draws, settings.tolerance):
             se, missed = math.hypot(se, missed.mean()), np.zeros_like(missed)

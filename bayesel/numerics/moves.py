@@ -4,12 +4,13 @@ Each leaves invariant q^(1 − blend) × p^blend, where q is the proposal and p 
 """
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from bayesel.numerics.arrays import Array, Indices, Mask
 from bayesel.numerics.proposals.proposal import Proposal
+from bayesel.numerics.proposals.warp import PullBack
 from bayesel.numerics.target import Target
 from bayesel.numerics.weights import effective_size
 
@@ -79,24 +80,15 @@ class Mover:
     def step_cost(self) -> int:
         """Evaluations in one local step."""
         smooth = self.tuning.leaps if self.gradients else WALKS_PER_STEP * bool(self._smooth.any())
-        return smooth + min(len(self._sites), MAX_SITE_UPDATES)
+        return smooth + min(len(self._sites), MAX_SITE_UPDATES) + (self.gradients and bool(self._sites.size))
 
     def at(self, points: Array) -> Walkers:
         z, log_det = self.proposal.inward(points)
-        return self.evaluate(z) if self.gradients else self._valued(z, points.copy(), log_det)
+        pull_back = self.proposal.outward(z)[2] if self.gradients else None
+        return self._evaluated(z, points.copy(), log_det, pull_back, with_q=True)
 
     def fresh(self, count: int) -> Walkers:
-        return self.evaluate(self.proposal.base.sample(count, self.rng))
-
-    def evaluate(self, z: Array, with_q: bool = True) -> Walkers:
-        points, log_det, pull_back = self.proposal.outward(z)
-        if not self.gradients:
-            return self._valued(z, points, log_det)
-        result = self.target.gradients(points)
-        slope_p = pull_back(result.prior + self.temperature * result.likelihood)
-        log_p = self._log_p(result.log_prior, result.log_likelihood, log_det)
-        log_q, slope_q = self.proposal.base.log_density_and_gradient(z) if with_q else (log_p, slope_p)
-        return Walkers(z, points, result.log_likelihood, log_p, log_q, slope_p, slope_q)
+        return self._walkers(self.proposal.base.sample(count, self.rng), self.gradients, with_q=True)
 
     def jump(self, walkers: Walkers) -> tuple[Mask, float]:
         """Offer each walker an independent draw of the proposal (blend 1).
@@ -114,17 +106,26 @@ class Mover:
         elif self._smooth.any():
             for _ in range(WALKS_PER_STEP):
                 self._walk(walkers, blend)
-        for site in self.rng.permutation(self._sites)[:MAX_SITE_UPDATES]:
-            self._change_level(walkers, site, blend)
+        if self._sites.size:
+            self._change_levels(walkers, blend)
 
-    def _valued(self, z: Array, points: Array, log_det: Array) -> Walkers:
-        log_prior, log_likelihood = self.target.log_densities(points)
-        log_p, none = self._log_p(log_prior, log_likelihood, log_det), np.empty((len(z), 0))
-        return Walkers(z, points, log_likelihood, log_p, self.proposal.base.log_density(z), none, none)
+    def _walkers(self, z: Array, gradients: bool, with_q: bool) -> Walkers:
+        points, log_det, pull_back = self.proposal.outward(z)
+        return self._evaluated(z, points, log_det, pull_back if gradients else None, with_q)
 
-    def _log_p(self, log_prior: Array, log_likelihood: Array, log_det: Array) -> Array:
+    def _evaluated(self, z: Array, points: Array, log_det: Array, pull_back: PullBack | None, with_q: bool) -> Walkers:
+        """Gradients are computed if `pull_back` is given. Moves at blend 1 can do without q."""
+        base, log_q = self.proposal.base, np.zeros(len(z))
+        if pull_back is None:
+            log_prior, log_likelihood = self.target.log_densities(points)
+            slope_p = slope_q = np.empty((len(z), 0))
+            log_q = base.log_density(z) if with_q else log_q
+        else:
+            log_prior, log_likelihood, by_prior, by_likelihood = self.target.gradients(points)
+            slope_p = pull_back(by_prior + self.temperature * by_likelihood)
+            log_q, slope_q = base.log_density_and_gradient(z) if with_q else (log_q, slope_p)
         log_p = log_prior + self.temperature * log_likelihood + log_det
-        return np.where(np.isfinite(log_p), log_p, -np.inf)
+        return Walkers(z, points, log_likelihood, np.where(np.isfinite(log_p), log_p, -np.inf), log_q, slope_p, slope_q)
 
     def _decide(self, walkers: Walkers, offer: Walkers, blend: float, extra: Array | float = 0.0) -> float:
         gain = blend * (offer.log_p - walkers.log_p) + (1 - blend) * (offer.log_q - walkers.log_q)
@@ -150,29 +151,37 @@ class Mover:
         for leap in range(leaps):
             momentum += force(state) * (size if leap else size / 2)
             z, momentum = state.z * cosine + momentum * sine, momentum * cosine - state.z * sine
-            state = self.evaluate(z, with_q=blend < 1 or leap == leaps - 1)
+            state = self._walkers(z, gradients=True, with_q=blend < 1)
         momentum += force(state) * (size / 2)
         rate = self._decide(walkers, state, blend, energy - np.einsum("nd,nd->n", momentum, momentum) / 2)
         if not self.tuning.frozen:
-            self.tuning.leap = float(np.clip(self.tuning.leap * np.exp(rate - HAMILTONIAN_ACCEPTANCE), 1e-4, 1.6))
+            self.tuning.leap = float(np.clip(self.tuning.leap * (2 if rate > 0.95 else np.exp(rate - HAMILTONIAN_ACCEPTANCE)), 1e-4, 1.6))
 
     def _walk(self, walkers: Walkers, blend: float) -> None:
         """A random walk with the shape of a random component, at a random scale."""
         base, count = self.proposal.base, len(walkers.z)
         component = self.rng.choice(len(base.weights), count, p=base.weights)
         scale = self.tuning.walk * 2.38 / np.sqrt(self._smooth.sum()) * np.exp(0.6 * self.rng.normal(size=(count, 1)))
-        offer = self.evaluate(walkers.z + scale * base.shaped(self.rng.standard_normal(walkers.z.shape), component))
-        rate = self._decide(walkers, offer, blend)
+        z = walkers.z + scale * base.shaped(self.rng.standard_normal(walkers.z.shape), component)
+        rate = self._decide(walkers, self._walkers(z, gradients=False, with_q=blend < 1), blend)
         if not self.tuning.frozen:
             self.tuning.walk = float(np.clip(self.tuning.walk * np.exp(rate - WALK_ACCEPTANCE), 1e-6, 2))
 
-    def _change_level(self, walkers: Walkers, site: int, blend: float) -> None:
-        """A symmetric change of one discrete column; the warps carry the continuous ones along."""
-        coordinates, z, count = self.target.coordinates, walkers.z.copy(), len(walkers.z)
-        lower, levels = coordinates.lower[site], coordinates.upper[site] - coordinates.lower[site] + 1
-        if 1 < levels <= 10:
-            z[:, site] = lower + (z[:, site] - lower + self.rng.integers(1, int(levels), count)) % levels
-        else:
-            reach = max(tables.reach[np.searchsorted(self._sites, site)] for tables in self.proposal.base.tables)
-            z[:, site] += self.rng.choice([-1, 1], count) * np.round(max(reach, 2) ** self.rng.random(count))
-        self._decide(walkers, self.evaluate(z), blend)
+    def _change_levels(self, walkers: Walkers, blend: float) -> None:
+        """Symmetric changes of one discrete column at a time; the warps carry the continuous ones along."""
+        none = np.empty((len(walkers.z), 0))
+        bare = replace(walkers, slope_p=none, slope_q=none)  # shares every other array
+        for site in self.rng.permutation(self._sites)[:MAX_SITE_UPDATES]:
+            z = bare.z.copy()
+            z[:, site] = self._other_level(z[:, site], site)
+            self._decide(bare, self._walkers(z, gradients=False, with_q=blend < 1), blend)
+        if self.gradients:
+            sloped = self._walkers(walkers.z, gradients=True, with_q=blend < 1)
+            walkers.slope_p, walkers.slope_q = sloped.slope_p, sloped.slope_q
+
+    def _other_level(self, values: Array, site: int) -> Array:
+        lower, count = self.target.coordinates.lower[site], len(values)
+        if 1 < (levels := self.target.coordinates.upper[site] - lower + 1) <= 10:
+            return lower + (values - lower + self.rng.integers(1, int(levels), count)) % levels
+        reach = max(tables.reach[np.searchsorted(self._sites, site)] for tables in self.proposal.base.tables)
+        return values + self.rng.choice([-1, 1], count) * np.round(max(reach, 2) ** self.rng.random(count))

@@ -81,7 +81,7 @@ class Planner:
             if drifted(before, population.log_likelihood, 0.05):
                 continue
             gain = math.inf if previous is None else _divergence(previous) / _divergence(pilot)
-            if self._pool_size >= largest or (gain < 1.15 and self._pool_size > FIRST_POOL):
+            if self._pool_size >= largest or (gain < 1.25 and self._pool_size > FIRST_POOL) or self._proposal:
                 break
             self._pool_size = int(min(2 * self._pool_size, largest))
         assert pilot is not None
@@ -102,7 +102,7 @@ class Planner:
             options.append((annealer.frozen(), annealer.forward(max(count, 10), 1)))
             temperatures *= 2
         trusted = [option for option in options if _trusted(option[1])] or options[-1:]
-        annealer, pilot = min(trusted, key=lambda option: option[0].cost * option[1].relative_variance)
+        annealer, pilot = min(trusted, key=lambda option: option[0].cost * _expected_variance(option[1]))
         return annealer, self._draw_count(annealer, pilot)
 
     def affordable_checks(self, annealer: Annealer) -> int:
@@ -117,7 +117,7 @@ class Planner:
         if len(missed):
             replaced = population.rng.random(len(population.points)) < 0.2
             population.points[replaced] = population.rng.choice(missed, replaced.sum())
-        if heavy_tail and (annealer.temperatures > 1 or self._caution > SAFETY):
+        if heavy_tail and (annealer.temperatures > 1 or self._caution > SAFETY or sample.efficiency < FAIR_EFFICIENCY):
             self._fewest_temperatures = max(2 * annealer.temperatures, 4)
         self._caution *= 1.5
 
@@ -138,7 +138,7 @@ class Planner:
         return pilot.efficiency >= GOOD_EFFICIENCY and (needed < 3 * self._pool_size or pilot.efficiency > 0.9)
 
     def _draw_count(self, annealer: Annealer, pilot: Weighted) -> int:
-        needed = min(self._caution * pilot.relative_variance / self._settings.tolerance**2, 1e18)
+        needed = min(self._caution * _expected_variance(pilot) / self._settings.tolerance**2, 1e18)
         spare = min(needed * SPARE_PRECISION**2, SPARE_WORK / (self._work * annealer.cost))
         count = max(needed, spare, FEWEST_DRAWS, self._settings.draws)
         return int(max(min(count, 0.95 * self._meter.remaining / annealer.cost), 100))
@@ -151,6 +151,11 @@ def _divergence(pilot: Weighted) -> float:
         return 1e6
     middle, high = np.quantile(finite, [0.5, 0.84])
     return max(-math.log(pilot.efficiency), float(high - middle) ** 2, 1e-12)
+
+
+def _expected_variance(pilot: Weighted) -> float:
+    """A small pilot understates the variance of uneven weights, and the more so the more uneven."""
+    return pilot.relative_variance * max(1, 0.3 / max(pilot.efficiency, 1e-6)) ** 0.8
 
 
 def _trusted(pilot: Weighted) -> bool:

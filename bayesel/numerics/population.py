@@ -34,6 +34,7 @@ class Population:
         self.effort = Effort(gradients=self.many_dimensions)
 
     def fit(self, points: Array, independent_share: float) -> Proposal:
+        self.tuning.leap = max(self.tuning.leap, 0.1)  # a poor proposal's tiny leaps say nothing of the next
         return fit_proposal(self.target, points, self.temperature, self.effort, independent_share, self.rng)
 
     def mover(self, proposal: Proposal, local: bool) -> Mover:

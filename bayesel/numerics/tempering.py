@@ -85,7 +85,7 @@ def _start(target: Target, particles: int, rng: np.random.Generator) -> tuple[Ar
 
 def _next_step(log_likelihood: Array, largest: float) -> float:
     """The rise in temperature that keeps the wanted share of the particles; it may be 1e-300."""
-    centred = log_likelihood - log_likelihood.max()
+    centred = log_likelihood[np.isfinite(log_likelihood)] - log_likelihood.max()
 
     def surplus(log_step: float) -> float:
         return effective_size(np.exp(log_step) * centred) - KEPT_SHARE * len(centred)

@@ -4,11 +4,11 @@ Given gradients, the covariance is the geometric mean of the draws' covariance a
 the gradients'. That is exact for a Gaussian from barely more draws than dimensions.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesel.numerics.arrays import Array, Indices
+from bayesel.numerics.arrays import Array, Indices, Mask
 from bayesel.numerics.proposals.warp import PullBack, Sample, spread, trimmed
 
 SMALLEST_EIGENVALUE = 1e-15
@@ -27,12 +27,16 @@ class Affine:
     discrete: Indices
     shift: Array
 
+    @property
+    def log_det(self) -> float:
+        return float(np.log(self.scale).sum() + np.log(self.stretch).sum())
+
     def inward(self, x: Array) -> tuple[Array, Array]:
-        return self._stretched((x - self._offset(x)) / self.scale, 1 / self.stretch), self._log_det(x)
+        return self._stretched((x - self._offset(x)) / self.scale, 1 / self.stretch), np.full(len(x), self.log_det)
 
     def outward(self, z: Array) -> tuple[Array, Array, PullBack]:
         x = self._offset(z) + self.scale * self._stretched(z, self.stretch)
-        return x, self._log_det(z), lambda gradient: self._stretched(gradient * self.scale, self.stretch)
+        return x, np.full(len(z), self.log_det), lambda slope: self._stretched(slope * self.scale, self.stretch)
 
     def _offset(self, points: Array) -> Array:
         return self.centre + points[:, self.discrete] @ self.shift if self.discrete.size else self.centre
@@ -40,8 +44,6 @@ class Affine:
     def _stretched(self, vectors: Array, factors: Array) -> Array:
         return vectors + ((vectors @ self.axes) * (factors - 1)) @ self.axes.T if factors.size else vectors
 
-    def _log_det(self, points: Array) -> Array:
-        return np.full(len(points), np.log(self.scale).sum() + np.log(self.stretch).sum())
 
 
 def fit_standardising(sample: Sample) -> Affine:
@@ -51,29 +53,42 @@ def fit_standardising(sample: Sample) -> Affine:
 
 
 def fit_whitening(sample: Sample, held_out: Array) -> Affine:
-    """`held_out` points decide how many directions are signal rather than noise."""
-    smooth, discrete = ~sample.discrete, np.flatnonzero(sample.discrete)
+    """`held_out` points decide how many directions are signal, and whether the gradients help."""
     points = trimmed(sample.points)
-    shift = _regression_on_discrete(sample, points) * smooth
-    points = points - sample.points[:, discrete] @ shift
-    centre, scale = points.mean(axis=0) * smooth, np.where(smooth, spread(points), 1)
-    residuals = (points - centre)[:, smooth]
-    if sample.gradients is None:
-        variances, directions = _principal_axes(residuals / scale[smooth])
-    else:
-        gradients = trimmed(sample.gradients[:, smooth])
-        gradients -= gradients.mean(axis=0)
+    shift = _regression_on_discrete(sample, points) * ~sample.discrete
+    points = points - sample.points[:, sample.discrete] @ shift
+    centre, scale = points.mean(axis=0) * ~sample.discrete, np.where(sample.discrete, 1, spread(points))
+    diagonal = Affine(centre, scale, np.empty((len(scale), 0)), np.empty(0), np.flatnonzero(sample.discrete), shift)
+    smooth, fits = ~sample.discrete, []
+    standard = ((points - centre) / scale)[:, smooth]
+    if sample.gradients is not None:
+        gradients = _tamed(sample.gradients[:, smooth] * scale[smooth])
         # The conditional scale; a flat stretch between walls has no gradient to give one.
-        scale[smooth] = np.minimum(scale[smooth], 1 / spread(gradients))
-        variances, directions = _matched_axes(residuals / scale[smooth], gradients * scale[smooth])
+        conditional = np.ones(len(scale))
+        conditional[smooth] = np.minimum(1 / spread(gradients), 1)
+        axes = _matched_axes(standard / conditional[smooth], gradients * conditional[smooth])
+        fits.append(_with_axes(replace(diagonal, scale=scale * conditional), smooth, *axes, held_out))
+        if abs(np.mean(trimmed(fits[0].inward(held_out)[0][:, smooth], 0.01) ** 2) - 1) < 0.2:
+            return fits[0]
+    fits.append(_with_axes(diagonal, smooth, *_principal_axes(standard), held_out))
+    return min(fits, key=lambda fit: np.log(spread(trimmed(fit.inward(held_out)[0]))).sum() + fit.log_det)
+
+
+def _with_axes(diagonal: Affine, smooth: Mask, variances: Array, directions: Array, held_out: Array) -> Affine:
     order = np.argsort(-np.abs(np.log(variances)))
     variances, axes = variances[order], np.zeros((len(smooth), len(order)))
     axes[smooth] = directions[:, order]
-    others = ((held_out - centre - held_out[:, discrete] @ shift) / scale) @ axes
-    seen = np.mean(trimmed(others, 0.01) ** 2, axis=0)
-    gains = np.cumsum(np.append(0, seen * (1 - 1 / variances) - np.log(variances) - AXIS_COST))
-    kept = int(np.argmax(gains))
-    return Affine(centre, scale, axes[:, :kept], np.sqrt(variances[:kept]), discrete, shift)
+    seen = np.mean(trimmed(diagonal.inward(held_out)[0] @ axes, 0.01) ** 2, axis=0)
+    kept = int(np.argmax(np.cumsum(np.append(0, seen * (1 - 1 / variances) - np.log(variances) - AXIS_COST))))
+    return replace(diagonal, axes=np.ascontiguousarray(axes[:, :kept]), stretch=np.sqrt(variances[:kept]))
+
+
+def _tamed(gradients: Array) -> Array:
+    """Centred, with the few draws deep in a funnel kept from outweighing all the others."""
+    gradients = trimmed(gradients)
+    sizes = np.linalg.norm(gradients / (np.median(np.abs(gradients), axis=0) + 1e-300), axis=1, keepdims=True)
+    gradients = gradients * np.fmin(1, 3 * np.median(sizes) / sizes)
+    return gradients - gradients.mean(axis=0)
 
 
 def _regression_on_discrete(sample: Sample, points: Array) -> Array:
@@ -86,8 +101,13 @@ def _regression_on_discrete(sample: Sample, points: Array) -> Array:
     return np.linalg.solve(levels.T @ levels + ridge, levels.T @ points) / scale[:, None]
 
 
+def _second_moment(points: Array) -> Array:
+    points = np.clip(points, -1e20, 1e20)
+    return points.T @ points / len(points)
+
+
 def _principal_axes(points: Array) -> tuple[Array, Array]:
-    variances, directions = np.linalg.eigh(points.T @ points / len(points))
+    variances, directions = np.linalg.eigh(_second_moment(points))
     return np.maximum(variances, SMALLEST_EIGENVALUE), directions
 
 
@@ -98,9 +118,10 @@ def _matched_axes(points: Array, gradients: Array) -> tuple[Array, Array]:
         variances, directions = _matched_axes(points @ span, gradients @ span)
         return variances, span @ directions
     # With too few draws to see every direction, the unseen ones are left as they are.
-    ridge = (GRADIENT_RIDGE if count > 3 * dim else 0.01) * np.eye(dim)
-    factor = np.linalg.cholesky(gradients.T @ gradients / count + ridge)
-    squares, rotation = np.linalg.eigh(factor.T @ (points.T @ points / count + ridge) @ factor)
-    root = np.linalg.solve(factor.T, rotation * np.maximum(squares, SMALLEST_EIGENVALUE) ** 0.25)
+    ridge = GRADIENT_RIDGE if count > 3 * dim else 0.01
+    precisions, axes = _principal_axes(gradients)
+    roots = np.sqrt(precisions + ridge)
+    squares, rotation = np.linalg.eigh(np.outer(roots, roots) * (_second_moment(points @ axes) + ridge * np.eye(dim)))
+    root = axes / roots @ (rotation * np.maximum(squares, SMALLEST_EIGENVALUE) ** 0.25)
     variances, directions = np.linalg.eigh(root @ root.T)
     return np.maximum(variances, SMALLEST_EIGENVALUE), directions

@@ -11,7 +11,7 @@ import numpy as np
 from bayesel.numerics.arrays import Array, Indices
 from bayesel.numerics.proposals.warp import PullBack, Sample, spread, trimmed
 
-KNOTS, SOFTNESS = np.array([0.0, -1.0, 1.0]), np.array([1.0, 0.25, 0.25])
+HINGES = (0.0, 1.0), (-1.0, 0.25), (1.0, 0.25)  # knot and softness
 FEATURES, SCALE_FEATURES = 6, 3  # the scale uses only the first few, which grow no faster than linearly
 SCORING_STEPS = 8
 SMALLEST_GAIN = 0.003  # in log density per draw
@@ -24,7 +24,7 @@ class Bend:
     hub_scale: Array
     children: Indices
     pivot: Array
-    mean: Array  # coefficients: (hubs × features, children)
+    mean: Array  # coefficients: (features × hubs, children)
     log_scale: Array
 
     def inward(self, x: Array) -> tuple[Array, Array]:
@@ -41,27 +41,25 @@ class Bend:
         def pull_back(gradient: Array) -> Array:
             result = gradient.copy()
             result[:, self.children] = own = gradient[:, self.children] * scale
-            by_feature = own @ self.mean.T + (own * shifted + 1) @ self.log_scale.T
-            result[:, self.hubs] += (by_feature.reshape(*t.shape, -1) * _slopes(t)).sum(axis=2) / self.hub_scale
+            by_feature = self.mean @ own.T + self.log_scale @ (own * shifted + 1).T
+            result[:, self.hubs] += (by_feature.reshape(-1, *t.shape) * _slopes(t)).sum(axis=0).T / self.hub_scale
             return result
 
         return x, log_scale.sum(axis=1), pull_back
 
     def _conditional(self, points: Array) -> tuple[Array, Array, Array]:
-        t = (points[:, self.hubs] - self.hub_centre) / self.hub_scale
-        features = _features(t).reshape(len(t), -1)
+        t = np.ascontiguousarray(((points[:, self.hubs] - self.hub_centre) / self.hub_scale).T)
+        features = _features(t).reshape(FEATURES * len(t), -1).T
         return t, features @ self.mean, features @ self.log_scale
 
 
 def _features(t: Array) -> Array:
-    t = t[..., None]
-    return np.concatenate([np.ones_like(t), t, np.sqrt(SOFTNESS + (t - KNOTS) ** 2), t**2], axis=-1)
+    return np.stack([np.ones_like(t), t, *(np.sqrt(soft + (t - knot) ** 2) for knot, soft in HINGES), t**2])
 
 
 def _slopes(t: Array) -> Array:
-    t = t[..., None]
-    hinges = (t - KNOTS) / np.sqrt(SOFTNESS + (t - KNOTS) ** 2)
-    return np.concatenate([np.zeros_like(t), np.ones_like(t), hinges, 2 * t], axis=-1)
+    hinges = ((t - knot) / np.sqrt(soft + (t - knot) ** 2) for knot, soft in HINGES)
+    return np.stack([np.zeros_like(t), np.ones_like(t), *hinges, 2 * t])
 
 
 def fit_bend(sample: Sample) -> Bend | None:
@@ -73,17 +71,16 @@ def fit_bend(sample: Sample) -> Bend | None:
     if not families:
         return None
     hubs, children = np.array(list(families)), np.concatenate(list(families.values()))
-    mean, log_scale = np.zeros((2, len(hubs), FEATURES, len(children)))
+    mean, log_scale = np.zeros((2, FEATURES, len(hubs), len(children)))
     pivot, start = np.zeros(len(children)), 0
     for position, (hub, own) in enumerate(families.items()):
         part = slice(start, start := start + len(own))
-        others = np.delete(standard, [hub, *own], axis=1)
-        if others.shape[1] > min(40, sample.effective_size / 20):
-            others = others[:, :0]
+        few = len(centre) - len(own) <= min(40, sample.effective_size / 20)
+        others = np.delete(standard, [hub, *own], axis=1) if few else standard[:, :0]
         t = (sample.points[:, hub] - centre[hub]) / scale[hub]
         gradients = None if sample.gradients is None else trimmed(sample.gradients[:, own])
-        pivot[part], mean[position, :, part], log_scale[position, :SCALE_FEATURES, part] = _fit_family(
-            _features(np.clip(t, -10, 10)), sample.points[:, own], gradients, others, sample.effective_size
+        pivot[part], mean[:, position, part], log_scale[:SCALE_FEATURES, position, part] = _fit_family(
+            _features(np.clip(t, -10, 10)).T, sample.points[:, own], gradients, others, sample.effective_size
         )
     flat = mean.reshape(-1, len(children)), log_scale.reshape(-1, len(children))
     return Bend(hubs, centre[hubs], scale[hubs], children, pivot, *flat)

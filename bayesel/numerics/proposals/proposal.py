@@ -15,6 +15,7 @@ from bayesel.numerics.target import Coordinates, Target
 
 MAX_BENDS = 3
 SMALLEST_GAIN = 0.003  # in held-out log density per draw
+COMPONENT_COST = 0.003  # likewise; each component slows every later evaluation
 LEADING_AXES = 6
 
 
@@ -141,7 +142,7 @@ class _Whitened:
         if most_components > 1:
             leading = self._whitening.axes[:, :LEADING_AXES]
             for mixture in growing_mixtures(self._final.training, self._coordinates, leading):
-                if (score := self._score(mixture)) > best_score + SMALLEST_GAIN:
+                if (score := self._score(mixture)) > best_score + COMPONENT_COST * len(mixture.weights):
                     best, best_score, misses = mixture, score, 0
                 else:
                     misses += 1

@@ -15,6 +15,7 @@ from bayesel.numerics.proposals.warp import PullBack, spread, trimmed
 from bayesel.numerics.target import Hierarchy, Target
 
 PROBED_POINTS = 100
+RESOLUTION = 1e-12  # of a scale, relative to its location
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,9 @@ class Recentring:
             total[:, children] *= sd
             return total
 
-        return x, log_sd.sum(axis=1), pull_back
+        # In a neck narrower than floating point can resolve, the target would see the wrong point.
+        resolved = np.all(sd > RESOLUTION * np.abs(mean), axis=1)
+        return x, np.where(resolved, log_sd.sum(axis=1), -np.inf), pull_back
 
     def _conditional(self, x: Array) -> tuple[Array, Array, Array, Array]:
         location, log_scale = self.hierarchy.frame(x)
