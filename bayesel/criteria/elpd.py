@@ -21,7 +21,10 @@ from bayesel.progress import Report, silent
 
 BLOCK_VALUES = 2_000_000  # draws × observations held at once
 MOST_VALUES, FEWEST_DRAWS = 1e8, 1000  # draws are thinned when observations are very many
-ALWAYS_SMOOTHED, HARMLESS_RANGE = 5000, 1.0  # beyond so many observations, near-equal weights are left as they are
+ALWAYS_SMOOTHED, HARMLESS_RANGE = (
+    5000,
+    1.0,
+)  # beyond so many observations, near-equal weights are left as they are
 LARGEST_WAIC_VARIANCE = 0.4
 REFIT_WORK, FEWEST_REFITS, MOST_REFITS = 2e10, 3, 30
 REFIT_TOLERANCE = 0.02
@@ -70,7 +73,11 @@ def require_separate_observations(subject: Subject) -> None:
     """Refuse a likelihood from which no observation can be left out."""
     joint = [term.name for term in subject.terms if term.joint]
     if joint or subject.n_units < 2:
-        cause = f"the likelihood of {quoted(joint)} is one joint term" if joint else "there are under two observations"
+        cause = (
+            f"the likelihood of {quoted(joint)} is one joint term"
+            if joint
+            else "there are under two observations"
+        )
         raise UndefinedScoreError(f"LOO and WAIC are undefined, because {cause}. Compare by evidence.")
     if latent := [gaps.parameter.name for gaps in subject.gaps.values() if gaps.joint and gaps.latent]:
         raise UndefinedScoreError(
@@ -108,7 +115,9 @@ def loo(sampled: Sampled, units: Units, options: Options, report: Report) -> Elp
             elpd[unit], pareto_k[unit] = exact, 0.0
     left = int(np.sum(pareto_k > good_k))
     summary = _summary(elpd, fit, len(points))
-    data = ELPDDataLOO(**summary, warning=left > 0, good_k=good_k, pareto_k=summary["elpd_i"].copy(data=pareto_k))
+    data = ELPDDataLOO(
+        **summary, warning=left > 0, good_k=good_k, pareto_k=summary["elpd_i"].copy(data=pareto_k)
+    )
     doubt = (
         f"LOO is unreliable: {left} observation(s) have Pareto k above {good_k:.2f} (at most "
         f"{np.nanmax(pareto_k, initial=0):.2f}) and were not refitted. Compare by evidence, or use a model in which no single observation has so much influence."
@@ -145,7 +154,9 @@ def _smoothed(block: Array, always: bool) -> tuple[Array, Array]:
             continue
         if np.isfinite(k) and np.isfinite(log_weights).all():
             elpd[unit], pareto_k[unit] = log_sum_exp(log_weights + block[unit]), k
-        elif -block[unit].min() + elpd[unit] > np.log(block.shape[1] / 20):  # one draw has a twentieth of the weight
+        elif -block[unit].min() + elpd[unit] > np.log(
+            block.shape[1] / 20
+        ):  # one draw has a twentieth of the weight
             pareto_k[unit] = np.inf
     return elpd, pareto_k
 
@@ -153,7 +164,9 @@ def _smoothed(block: Array, always: bool) -> tuple[Array, Array]:
 def _limits_support(subject: Subject, points: Array, units: Units) -> Mask:
     """Units that alone rule out parameter values, which no reweighting of the draws could bring back."""
     smooth, centre = ~subject.space.coordinates.discrete, points.mean(axis=0)
-    wide = np.where(smooth, centre + np.linspace(1, 2, len(points))[:, None] * (points - centre), points)[-PROBES * 8 :: 8]
+    wide = np.where(smooth, centre + np.linspace(1, 2, len(points))[:, None] * (points - centre), points)[
+        -PROBES * 8 :: 8
+    ]
     log_prior, log_likelihood = subject.density.log_densities(wide)
     limiting = np.zeros(units.count, bool)
     if len(wide := wide[np.isfinite(log_prior) & np.isinf(log_likelihood)]):
@@ -172,6 +185,10 @@ def _affordable_refits(sampled: Sampled) -> int:
 def _refit(sampled: Sampled, left_out: Mask, options: Options) -> float | None:
     """The exact log predictive density: the evidence with the unit, less that without it."""
     path = partial(sampled.posterior.subject.posterior_path, left_out=left_out)
-    settings = replace(options.settings, tolerance=REFIT_TOLERANCE, budget=options.settings.budget // 10, draws=100)
+    settings = replace(
+        options.settings, tolerance=REFIT_TOLERANCE, budget=options.settings.budget // 10, draws=100
+    )
     without = integrate_path(path, settings, options.generator("refit"), silent)
-    return None if without.doubts or sampled.integral.doubts else sampled.integral.log_value - without.log_value
+    return (
+        None if without.doubts or sampled.integral.doubts else sampled.integral.log_value - without.log_value
+    )

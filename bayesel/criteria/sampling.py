@@ -49,9 +49,13 @@ def sample_posterior(subject: Subject, options: Options, report: Report) -> Samp
             chains = read_draws(subject, idata)
             integral = integrate_from_draws(subject.posterior_path(), chains, settings, rng, report)
             if options.method == "bridge" or not integral.doubts:
-                return Sampled(integral, Posterior(subject, chains.reshape(-1, subject.space.dim), rng, idata), "bridge")
+                return Sampled(
+                    integral, Posterior(subject, chains.reshape(-1, subject.space.dim), rng, idata), "bridge"
+                )
             obstacle = f"bridge sampling failed a check. {integral.doubts[0]}"
-        notes.append(f"The draws in `idata` were set aside and SMC was used instead, because {obstacle.rstrip('.')}.")
+        notes.append(
+            f"The draws in `idata` were set aside and SMC was used instead, because {obstacle.rstrip('.')}."
+        )
     try:
         integral = integrate_path(subject.posterior_path, settings, rng, report)
     except NoStartError as error:
@@ -80,9 +84,13 @@ def log_prior_mass(subject: Subject, options: Options, report: Report) -> tuple[
     closed = subject.space.slices.keys() - unverified
     known = sum(subject.prior.log_masses.get(name, 0.0) for name in sorted(closed))
     if not unverified:
-        return known + float(subject.prior_path().log_likelihood(np.empty((1, 0)))[0] if subject.prior.potentials else 0), 0.0
+        return known + float(
+            subject.prior_path().log_likelihood(np.empty((1, 0)))[0] if subject.prior.potentials else 0
+        ), 0.0
     tolerance, budget = options.settings.tolerance, options.settings.budget
-    settings = replace(options.settings, tolerance=tolerance * PRIOR_TOLERANCE_SHARE, budget=int(budget * PRIOR_BUDGET_SHARE))
+    settings = replace(
+        options.settings, tolerance=tolerance * PRIOR_TOLERANCE_SHARE, budget=int(budget * PRIOR_BUDGET_SHARE)
+    )
     try:
         integral = integrate_path(subject.prior_path, settings, options.generator("prior"), report)
         doubts = integral.doubts

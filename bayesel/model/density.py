@@ -22,7 +22,9 @@ from bayesel.numerics.target import Gradients, Relabelling
 class Density:
     """Each function is built when first needed, and once. Values that are not finite become −inf."""
 
-    def __init__(self, sampler: PriorSampler, prior: Sequence[Variable], likelihood: Sequence[Variable]) -> None:
+    def __init__(
+        self, sampler: PriorSampler, prior: Sequence[Variable], likelihood: Sequence[Variable]
+    ) -> None:
         self.space, self.coordinates, self.draw_prior = sampler.space, sampler.space.coordinates, sampler.draw
         self._prior, self._likelihood = list(prior), list(likelihood)
 
@@ -61,7 +63,7 @@ class Density:
 
     @cached_property
     def hierarchy(self) -> ModelHierarchy:
-        return ModelHierarchy(self.space)
+        return ModelHierarchy(self.space, [*self._likelihood, *self._prior])
 
     @cached_property
     def likelihood_graphs(self) -> list[Variable]:

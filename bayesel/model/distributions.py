@@ -19,7 +19,9 @@ ONE_TURN = Interval(-np.pi, np.pi)
 
 
 def is_random(variable: Variable) -> bool:
-    drawn = variable.owner is not None and isinstance(variable.owner.op, RandomVariable | SymbolicRandomVariable)
+    drawn = variable.owner is not None and isinstance(
+        variable.owner.op, RandomVariable | SymbolicRandomVariable
+    )
     return drawn and not isinstance(variable.type, RandomType)
 
 
@@ -27,7 +29,11 @@ def innermost(distribution: Variable) -> Variable:
     """A distribution without the wrappers that lowering `pymc.dims` leaves around it."""
     op = distribution.owner.op
     unchanged = isinstance(op, DimShuffle) and list(op.new_order) == list(range(op.input_ndim))
-    return innermost(distribution.owner.inputs[0]) if unchanged or isinstance(op, SpecifyShape | ViewOp) else distribution
+    return (
+        innermost(distribution.owner.inputs[0])
+        if unchanged or isinstance(op, SpecifyShape | ViewOp)
+        else distribution
+    )
 
 
 def nested_ops(distribution: Variable) -> list[Op]:
@@ -76,7 +82,9 @@ def integer_bounds(distribution: Variable) -> tuple[Variable | float, Variable |
     return -np.inf, np.inf
 
 
-def location_and_scale(distribution: Variable, transform: str | None, value: Variable) -> tuple[Variable, Variable] | None:
+def location_and_scale(
+    distribution: Variable, transform: str | None, value: Variable
+) -> tuple[Variable, Variable] | None:
     """Roughly where a prior lies in unconstrained space, given its parents.
 
     Only the efficiency of sampling depends on how close this is.

@@ -21,7 +21,7 @@ from pytensor.xtensor.type import XTensorType
 
 from bayesel.errors import BayeselError, quoted
 from bayesel.model.backend.program import Program
-from bayesel.model.backend.rewriting import as_plain, lower_dims, simplify, static_shape, substitute
+from bayesel.model.backend.rewriting import lower_dims, simplify, static_shape, substitute
 from bayesel.model.distributions import ONE_TURN, dropped_constant, innermost, is_random
 
 
@@ -65,12 +65,16 @@ class ModelGraph:
         }
         self._bindings = dict(self.data)
         self.responses = {rv.name: self._bind_response(rv) for rv in self.observed_rvs}
-        self.parameters = {rv.name: self._bind_parameter(rv, model.rvs_to_transforms[rv]) for rv in self.free_rvs}
+        self.parameters = {
+            rv.name: self._bind_parameter(rv, model.rvs_to_transforms[rv]) for rv in self.free_rvs
+        }
         self.log_densities = self._log_densities()
 
-    def bind(self, graphs: Sequence[Variable], data: Mapping[Variable, Variable] | None = None) -> list[Variable]:
+    def bind(
+        self, graphs: Sequence[Variable], data: Mapping[Variable, Variable] | None = None
+    ) -> list[Variable]:
         """Graphs of the model, with placeholders for its parameters and constants for its data."""
-        return [as_plain(graph) for graph in substitute(graphs, {**self._bindings, **(data or {})})]
+        return [lower_dims(graph) for graph in substitute(graphs, {**self._bindings, **(data or {})})]
 
     def container_value(self, name: str) -> np.ndarray:
         return evaluate(self.bind([self.containers[name]])[0])
@@ -135,9 +139,9 @@ class ModelGraph:
         unconstrained = transform.forward(argument, *inputs)
         free = pt.tensor(dtype="float64", shape=static_shape(unconstrained))
         labelled = named_like(unconstrained, free)
-        constrained = pt.specify_shape(as_plain(transform.backward(labelled, *inputs)), value.type.shape)
-        log_jacobian = as_plain(transform.log_jac_det(labelled, *inputs)).sum()
-        graphs = constrained.astype(value.dtype), as_plain(unconstrained), log_jacobian
+        constrained = pt.specify_shape(lower_dims(transform.backward(labelled, *inputs)), value.type.shape)
+        log_jacobian = lower_dims(transform.log_jac_det(labelled, *inputs)).sum()
+        graphs = constrained.astype(value.dtype), lower_dims(unconstrained), log_jacobian
         return Parameter(rv.name, value, free, distribution, transform, *graphs, parents)
 
     def _log_densities(self) -> dict[str, Variable]:
@@ -145,7 +149,9 @@ class ModelGraph:
         rvs = [*self.free_rvs, *self.observed_rvs]
         values = {rv: rv.type() for rv in rvs}
         try:
-            terms = transformed_conditional_logp(rvs, rvs_to_values=values, rvs_to_transforms={}) if rvs else []
+            terms = (
+                transformed_conditional_logp(rvs, rvs_to_values=values, rvs_to_transforms={}) if rvs else []
+            )
         except (NotImplementedError, RuntimeError, ValueError) as error:
             raise BayeselError(
                 f"PyMC cannot give the density of every one of {quoted(rv.name for rv in rvs)}: {error}"

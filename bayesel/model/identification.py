@@ -22,7 +22,10 @@ def require_fixed_parameters(subject: Subject) -> None:
     imputed = {gaps.parameter.name: gaps.latent for gaps in subject.gaps.values()}
     counted = [p for name, p in subject.graph.parameters.items() if name not in imputed]
     causes = (
-        ([p.name for p in counted if p.name not in subject.likelihood_parents], "is absent from the likelihood"),
+        (
+            [p.name for p in counted if p.name not in subject.likelihood_parents],
+            "is absent from the likelihood",
+        ),
         ([name for name, latent in imputed.items() if latent], "is a latent variable"),
         ([p.name for p in counted if p.discrete], "is discrete"),
     )
@@ -47,14 +50,18 @@ def require_identified(subject: Subject, points: Array) -> bool:
     for point in points:
         steps = np.diag(np.where(subject.space.coordinates.transformed, 1e-4, 1e-4 * np.abs(point) + 1e-12))
         with np.errstate(all="ignore"):
-            ahead, behind = (subject.space.join(program(*subject.space.split(x))) for x in (point + steps, point - steps))
+            ahead, behind = (
+                subject.space.join(program(*subject.space.split(x))) for x in (point + steps, point - steps)
+            )
             # What rounding alone could produce counts as no change.
             change = np.where(np.abs(ahead - behind) > 1e-13 * np.abs(ahead), ahead - behind, 0)
         if not np.isfinite(change := change[:, np.any(change != 0, axis=0)]).all():
             continue
         change /= np.linalg.norm(change, axis=1, keepdims=True) + 1e-300
         change /= np.linalg.norm(change, axis=0) + 1e-300
-        _, sizes, directions = np.linalg.svd(np.linalg.qr(change.T, mode="r")) if change.size else (0, [], steps)
+        _, sizes, directions = (
+            np.linalg.svd(np.linalg.qr(change.T, mode="r")) if change.size else (0, [], steps)
+        )
         rank = int(np.sum(sizes > SINGULAR_BELOW * np.max(sizes, initial=0)))
         if rank == subject.space.dim:
             return True
@@ -76,7 +83,8 @@ def is_mixture(subject: Subject) -> bool:
     """Whether a response is a mixture with unknown weights or components; a point mass at zero is not one."""
     distributions = [term.distribution for term in subject.terms if term.distribution is not None]
     return any(
-        any(type(op) is MixtureRV for op in ops) and not any(getattr(op, "name", "") == "diracdelta" for op in ops)
+        any(type(op) is MixtureRV for op in ops)
+        and not any(getattr(op, "name", "") == "diracdelta" for op in ops)
         for ops in map(nested_ops, distributions)
     )
 

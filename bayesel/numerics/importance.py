@@ -101,7 +101,9 @@ class Annealer:
         """With fixed step sizes, as unbiased weights require."""
         mover = self.mover
         tuning = replace(mover.tuning, frozen=True)
-        return Annealer(Mover(mover.target, mover.proposal, tuning, mover.rng, mover.gradients), self.temperatures)
+        return Annealer(
+            Mover(mover.target, mover.proposal, tuning, mover.rng, mover.gradients), self.temperatures
+        )
 
     def _blends(self) -> Array:
         # Short steps at both ends, where one density's tails are the other's bulk.

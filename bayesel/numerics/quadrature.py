@@ -20,7 +20,10 @@ class Panels:
         self._density = density
         inner = np.quantile(draws, (1 - np.cos(np.linspace(0, np.pi, PANELS + 1))) / 2, axis=0)
         growth = 2.0 ** np.arange(TAIL_PANELS)
-        below, above = np.multiply.outer(growth[::-1], inner[1] - inner[0]), np.multiply.outer(growth, inner[-1] - inner[-2])
+        below, above = (
+            np.multiply.outer(growth[::-1], inner[1] - inner[0]),
+            np.multiply.outer(growth, inner[-1] - inner[-2]),
+        )
         self._edges = np.concatenate([inner[0] - below, inner, inner[-1] + above])
         points, masses = self._rule(self._edges[:-1], self._edges[1:])
         self._total = masses.sum(axis=(0, 1))

@@ -35,7 +35,9 @@ def integrate_from_draws(
     """`chains` has shape (chains, draws, columns)."""
     meter = Metered(target, settings.budget)
     with np.errstate(all="ignore"):
-        folded = best_folding(meter, find_symmetry(meter, chains[0]), chains.reshape(-1, chains.shape[-1]), rng)
+        folded = best_folding(
+            meter, find_symmetry(meter, chains[0]), chains.reshape(-1, chains.shape[-1]), rng
+        )
         chains = fold(folded, chains.reshape(-1, chains.shape[-1])).reshape(chains.shape)
         first, second = np.array_split(chains, 2, axis=1)
         starts = first.reshape(-1, chains.shape[-1])
@@ -76,9 +78,13 @@ def _check_distribution(target: Target, chains: Array, reference: Array) -> str 
     shifts = np.abs(below.mean(axis=1) - expected)
     differs = np.zeros(flat.shape[1], bool)
     for level, column in zip(*np.nonzero(shifts > NEGLIGIBLE_SHIFT), strict=True):
-        size = chain_effective_size(flat[:, column].argsort().argsort().reshape(chains.shape[:2]).astype(float))
+        size = chain_effective_size(
+            flat[:, column].argsort().argsort().reshape(chains.shape[:2]).astype(float)
+        )
         variance = max(expected[level, column] * (1 - expected[level, column]), 0.05)
-        differs[column] |= shifts[level, column] > LARGEST_Z * math.sqrt(variance * (1 / size + 2 / len(reference)))
+        differs[column] |= shifts[level, column] > LARGEST_Z * math.sqrt(
+            variance * (1 / size + 2 / len(reference))
+        )
     if not differs.any():
         return None
     where = quoted(target.coordinates.owners(differs[:-1])) or "their joint density"

@@ -46,6 +46,10 @@ class Hierarchy(Protocol):
     def children(self) -> Indices: ...
 
     @property
+    def non_centred(self) -> Mask:
+        """The children that hold an effect divided by its scale, not the effect itself."""
+
+    @property
     def depth(self) -> int:
         """The length of the longest chain of such dependence."""
 

@@ -41,7 +41,9 @@ class Tempered:
     complete: bool  # False if the allowance forced a leap to the posterior
 
 
-def temper(target: Target, particles: int, rng: np.random.Generator, allowance: Allowance, report: Report) -> Tempered:
+def temper(
+    target: Target, particles: int, rng: np.random.Generator, allowance: Allowance, report: Report
+) -> Tempered:
     points, log_likelihood = _start(target, particles, rng)
     population, symmetry = Population(target, points, rng), find_symmetry(target, points)
     population.log_likelihood, population.temperature = log_likelihood, 0.0

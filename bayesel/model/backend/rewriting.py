@@ -13,7 +13,7 @@ from pytensor.graph import Apply, Constant, FunctionGraph, Op, Variable, node_re
 from pytensor.graph.replace import _vectorize_node
 from pytensor.graph.rewriting.basic import MergeOptimizer, dfs_rewriter
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.rewriting.basic import unconditional_constant_folding
@@ -49,16 +49,11 @@ def substitute(outputs: Sequence[Variable], replacements: Mapping[Variable, Vari
     return rebuild(outputs, replacements, lambda node, inputs: None)
 
 
-def as_plain(variable: Variable) -> Variable:
-    """A `pymc.dims` variable as an ordinary tensor."""
-    return variable.values if isinstance(variable.type, XTensorType) else variable
-
-
 def lower_dims(variable: Variable) -> Variable:
-    """Restate the whole graph of a `pymc.dims` variable with ordinary tensors."""
-    if not isinstance(variable.type, XTensorType):
+    """Restate a graph that uses `pymc.dims` with ordinary tensors."""
+    if not any(isinstance(used.type, XTensorType) for used in ancestors([variable])):
         return variable
-    fgraph = _working_copy([variable.values])
+    fgraph = _working_copy([variable.values if isinstance(variable.type, XTensorType) else variable])
     _LOWERING.rewrite(fgraph)
     return fgraph.outputs[0]
 
@@ -150,7 +145,9 @@ def _settle(node: Apply, inputs: list[Variable]) -> Sequence[Variable] | None:
     if isinstance(node.op, Shape | Shape_i) and None not in (shape := inputs[0].type.shape):
         return [pt.constant(np.array(shape if isinstance(node.op, Shape) else shape[node.op.i], "int64"))]
     if all(isinstance(x, Constant) for x in inputs) and not hasattr(node.op, "fgraph"):
-        folded = unconditional_constant_folding.transform(None, node.clone_with_new_inputs(inputs, strict=False))
+        folded = unconditional_constant_folding.transform(
+            None, node.clone_with_new_inputs(inputs, strict=False)
+        )
         return folded or None
     if None in getattr(node.outputs[0].type, "shape", ()) and not hasattr(node.op, "fgraph"):
         return node.op.make_node(*inputs).outputs

@@ -1,9 +1,9 @@
 """The right blend of centred and non-centred form for each member of a hierarchy.
 
-A child x has prior N(location, scale²) given its parents, and its likelihood is summarised as one
-observation N(site, 1/precision). The warp standardises x by the resulting conditional posterior.
-That is non-centring where the prior dominates and centring where the data do, at each value of
-the scale, so it removes both ends of the funnel.
+An effect has prior N(location, scale²) given its parents, and its likelihood is summarised as one
+observation N(site, 1/precision). The warp standardises the effect by the resulting conditional
+posterior. That is non-centring where the prior dominates and centring where the data do, at each
+value of the scale, so it removes both ends of the funnel.
 """
 
 from dataclasses import dataclass
@@ -26,36 +26,45 @@ class Recentring:
 
     def inward(self, x: Array) -> tuple[Array, Array]:
         children, z = self.hierarchy.children, x.copy()
-        _, _, mean, log_sd = self._conditional(x)
-        z[:, children] = (x[:, children] - mean) * np.exp(-log_sd)
-        return z, log_sd.sum(axis=1)
+        _, _, mean, sd = self._conditional(x)
+        z[:, children] = (x[:, children] - mean) / sd
+        return z, np.log(sd).sum(axis=1)
 
     def outward(self, z: Array) -> tuple[Array, Array, PullBack]:
         children, x = self.hierarchy.children, z.copy()
         standard = z[:, children]
         for _ in range(self.hierarchy.depth):  # each pass settles one more level
-            location, prior_share, mean, log_sd = self._conditional(x)
-            sd = np.exp(log_sd)
-            x[:, children] = mean + sd * standard
+            location, prior_share, mean, sd = self._conditional(x)
+            x[:, children] = value = mean + sd * standard
 
         def pull_back(gradient: Array) -> Array:
-            lever, total = 2 * (mean - location) + sd * standard, gradient
+            lever, total = mean + value - 2 * location, gradient
             for _ in range(self.hierarchy.depth):
                 own = total[:, children]
-                total = gradient + self.hierarchy.pull_back(x, own * prior_share, (own * lever + 1) * prior_share)
+                by_log_scale = (own * lever + 1) * prior_share - (
+                    own * value + 1
+                ) * self.hierarchy.non_centred
+                total = gradient + self.hierarchy.pull_back(x, own * prior_share, by_log_scale)
             total[:, children] *= sd
             return total
 
         # In a neck narrower than floating point can resolve, the target would see the wrong point.
         resolved = np.all(sd > RESOLUTION * np.abs(mean), axis=1)
-        return x, np.where(resolved, log_sd.sum(axis=1), -np.inf), pull_back
+        return x, np.where(resolved, np.log(sd).sum(axis=1), -np.inf), pull_back
 
     def _conditional(self, x: Array) -> tuple[Array, Array, Array, Array]:
-        location, log_scale = self.hierarchy.frame(x)
-        variance = np.exp(np.minimum(2 * log_scale, 600))
-        prior_share = 1 / (1 + self.precision * variance)
+        """The prior's location and share of the precision; the mean and deviation of the columns."""
+        location, scale, unit = _frame(self.hierarchy, x)
+        prior_share = 1 / (1 + self.precision * scale**2)
         mean = prior_share * location + (1 - prior_share) * self.site
-        return location, prior_share, mean, np.minimum(log_scale, 300) + np.log(prior_share) / 2
+        return location, prior_share, mean / unit, scale / unit * np.sqrt(prior_share)
+
+
+def _frame(hierarchy: Hierarchy, points: Array) -> tuple[Array, Array, Array | float]:
+    """The effects' location and scale, and the factor that takes a column to its effect."""
+    location, log_scale = hierarchy.frame(points)
+    scale = np.exp(np.clip(log_scale, -300, 300))
+    return location, scale, np.where(hierarchy.non_centred, scale, 1) if hierarchy.non_centred.any() else 1.0
 
 
 def fit_recentring(target: Target, points: Array, temperature: float, rng: np.random.Generator) -> Recentring:
@@ -64,14 +73,18 @@ def fit_recentring(target: Target, points: Array, temperature: float, rng: np.ra
     if not target.differentiable:
         return Recentring(hierarchy, np.zeros(len(children)), np.zeros(len(children)))
     points = points[rng.permutation(len(points))[:PROBED_POINTS]]
-    values, width = points[:, children], spread(trimmed(points[:, children], 0.1))
+    _, scale, unit = _frame(hierarchy, points)
+    effects = points[:, children] * unit
+    width = spread(trimmed(effects, 0.1))
     # Random signs make the other children's share of each difference average out.
-    nudge = 0.1 * np.fmin(width, np.exp(hierarchy.frame(points)[1])) * rng.choice([-1, 1], values.shape)
+    nudge = 0.1 * np.fmin(width, scale) * rng.choice([-1, 1], effects.shape)
     nudged = points.copy()
-    nudged[:, children] += nudge
-    slope, moved = (temperature * target.gradients(x).likelihood[:, children] for x in (points, nudged))
+    nudged[:, children] += nudge / unit
+    slope, moved = (
+        temperature * target.gradients(x).likelihood[:, children] / unit for x in (points, nudged)
+    )
     precision = np.maximum(trimmed((slope - moved) / nudge, 0.1).mean(axis=0), 0)
-    centre = np.median(values, axis=0)
-    pull = trimmed(slope + precision * (values - centre), 0.1).mean(axis=0)
+    centre = np.median(effects, axis=0)
+    pull = trimmed(slope + precision * (effects - centre), 0.1).mean(axis=0)
     site = centre + np.clip(np.nan_to_num(pull / precision), -10 * width, 10 * width)
     return Recentring(hierarchy, precision, site)
