@@ -126,8 +126,7 @@ def overlapping_mixture(rows=13, components=3, allocations=False):
     y = rng.normal(np.resize([-3.0, 0, 4], rows), np.resize([0.5, 1, 1.5], rows))
     labels = np.indices([components] * rows, dtype=np.int8).reshape(rows, -1).T
     terms = sum(
-        cluster_evidence((labels == k).sum(1), (labels == k) @ y, (labels == k) @ y**2)
-        for k in range(components)
+        cluster_evidence((labels == k).sum(1), (labels == k) @ y, (labels == k) @ y**2) for k in range(components)
     )
     truth = logsumexp(terms) + gammaln(2 * components) - gammaln(2 * components + rows)
     return Known(mixture_model(y, components, allocations), truth)
@@ -152,9 +151,7 @@ def indicators(columns=10):
         included = pm.Bernoulli("included", 0.5, shape=columns)
         pm.Normal("y", X @ (included * pm.Normal("beta", 0, sigma, shape=columns)), sigma, observed=y)
     subsets = itertools.product([0, 1], repeat=columns)
-    return Known(
-        model, logsumexp([conjugate_evidence(X, y, np.array(s)) for s in subsets]) - columns * np.log(2)
-    )
+    return Known(model, logsumexp([conjugate_evidence(X, y, np.array(s)) for s in subsets]) - columns * np.log(2))
 
 
 def lkj_effects(groups=25):
@@ -168,8 +165,7 @@ def lkj_effects(groups=25):
     def density(s, t, r):
         a, b, c = s**2 + 1, r * s * t, t**2 + 1
         likelihood = (
-            -groups * (LOG_2PI + np.log(a * c - b**2) / 2)
-            - (c * yy - 2 * b * yz + a * zz) / (a * c - b**2) / 2
+            -groups * (LOG_2PI + np.log(a * c - b**2) / 2) - (c * yy - 2 * b * yz + a * zz) / (a * c - b**2) / 2
         )
         return likelihood - s - t + np.log(0.75 * (1 - r**2))
 
@@ -202,9 +198,7 @@ def horseshoe(size=20):
 
     def density(u):
         terms = stats.norm.logpdf(y[:, None, None], 0, np.sqrt(1 + np.exp(2 * (u[:, None] + v))))
-        return (logsumexp(terms + stats.hypsecant.logpdf(v), -1) + np.log(0.05)).sum(
-            0
-        ) + stats.hypsecant.logpdf(u)
+        return (logsumexp(terms + stats.hypsecant.logpdf(v), -1) + np.log(0.05)).sum(0) + stats.hypsecant.logpdf(u)
 
     return Known(model, on_grid(density, (-12, 6, 200)))
 
@@ -213,9 +207,7 @@ def local_level(steps=100):
     rng = np.random.default_rng(10)
     y = rng.normal(rng.normal(0, 0.3, steps).cumsum())
     with pm.Model() as model:
-        level = pm.GaussianRandomWalk(
-            "level", 0, pm.HalfNormal("step", 1), init_dist=pm.Normal.dist(), shape=steps
-        )
+        level = pm.GaussianRandomWalk("level", 0, pm.HalfNormal("step", 1), init_dist=pm.Normal.dist(), shape=steps)
         pm.Normal("y", level, pm.HalfNormal("noise", 2), observed=y)
 
     def density(step, noise):
@@ -267,9 +259,7 @@ def frequency():
     y = rng.normal(0.9 * np.sin(2.3 * time + 1))
     with pm.Model() as model:
         omega, amplitude = pm.Uniform("omega", 0, 6), pm.Normal("amplitude", shape=2)
-        pm.Normal(
-            "y", amplitude[0] * pt.sin(omega * time) + amplitude[1] * pt.cos(omega * time), 1, observed=y
-        )
+        pm.Normal("y", amplitude[0] * pt.sin(omega * time) + amplitude[1] * pt.cos(omega * time), 1, observed=y)
 
     def density(omega):
         X = np.stack([np.sin(omega[:, None] * time), np.cos(omega[:, None] * time)], axis=-1)
@@ -308,14 +298,10 @@ def moving_support():
     y = 3 + np.random.default_rng(14).exponential(2, 30)
     with pm.Model() as model:
         start, rate = pm.Normal("start", 0, 5), pm.Gamma("rate", 2, 2)
-        pm.CustomDist(
-            "y", start, rate, dist=lambda s, r, size: s + pm.Exponential.dist(r, size=size), observed=y
-        )
+        pm.CustomDist("y", start, rate, dist=lambda s, r, size: s + pm.Exponential.dist(r, size=size), observed=y)
 
     def density(start):
-        return (
-            stats.norm.logpdf(start, 0, 5) + np.log(4) + gammaln(32) - 32 * np.log(2 + y.sum() - 30 * start)
-        )
+        return stats.norm.logpdf(start, 0, 5) + np.log(4) + gammaln(32) - 32 * np.log(2 + y.sum() - 30 * start)
 
     return Known(model, on_grid(density, (y.min() - 6, y.min(), 20_000)))
 

@@ -56,9 +56,7 @@ def align(subjects: Mapping[str, Subject]) -> Alignment:
     # The reference is the model that says most about how its values were measured.
     reference = min(records.values(), key=lambda record: int(np.sum(record.measures == Measure.UNKNOWN)))
     paired = {name: record.units[_pairing(reference, record)] for name, record in records.items()}
-    separable = {
-        name: units for name, units in paired.items() if not any(t.joint for t in subjects[name].terms)
-    }
+    separable = {name: units for name, units in paired.items() if not any(t.joint for t in subjects[name].terms)}
     return Alignment(_common_units(separable, {name: subjects[name].n_units for name in separable}), notes)
 
 
@@ -70,9 +68,7 @@ def _record(name: str, subject: Subject) -> _Record | None:
     values = np.concatenate([[], *(part.values.ravel() for part in parts)])
     measures = np.concatenate([[], *(part.measures for part in parts)])
     units = np.concatenate([[], *(part.units + offset for part, offset in zip(parts, offsets, strict=False))])
-    return _Record(
-        name, [term.name for term in subject.terms], parts, values, measures, units.astype(np.intp)
-    )
+    return _Record(name, [term.name for term in subject.terms], parts, values, measures, units.astype(np.intp))
 
 
 def _pairing(reference: _Record, other: _Record) -> Indices:
@@ -83,9 +79,7 @@ def _pairing(reference: _Record, other: _Record) -> Indices:
             f"{head}: one has {len(reference.values)} values and the other {len(other.values)}. Give every model "
             "the same rows, in the same form: counts and their separate trials are different data."
         )
-    orders = (
-        order for order in _arrangements(reference, other) if _equal(reference.values, other.values[order])
-    )
+    orders = (order for order in _arrangements(reference, other) if _equal(reference.values, other.values[order]))
     if (order := next(orders, None)) is None:
         if _equal(np.sort(reference.values), np.sort(other.values)):
             raise DataMismatchError(
@@ -125,9 +119,7 @@ def _arrangements(reference: _Record, other: _Record) -> Iterator[Indices]:
 
 def _layouts(record: _Record) -> Iterator[Indices]:
     """The variables in any order, and the columns of a lone matrix as if they were variables."""
-    blocks = np.split(
-        np.arange(len(record.values)), np.cumsum([part.values.size for part in record.parts])[:-1]
-    )
+    blocks = np.split(np.arange(len(record.values)), np.cumsum([part.values.size for part in record.parts])[:-1])
     for order in permutations(blocks) if len(blocks) <= MAX_REORDERED_VARIABLES else [tuple(blocks)]:
         yield np.concatenate(order)
     if len(record.parts) == 1 and record.parts[0].values.ndim > 1:
@@ -145,11 +137,7 @@ def _common_units(paired: Mapping[str, Indices], sizes: Mapping[str, int]) -> di
     if not paired or not (cells := len(next(iter(paired.values())))):
         return {}
     offsets = np.cumsum([cells, *sizes.values()])
-    targets = np.concatenate(
-        [units + offset for units, offset in zip(paired.values(), offsets, strict=False)]
-    )
-    links = coo_array(
-        (np.ones(len(targets)), (np.tile(np.arange(cells), len(paired)), targets)), (offsets[-1],) * 2
-    )
+    targets = np.concatenate([units + offset for units, offset in zip(paired.values(), offsets, strict=False)])
+    links = coo_array((np.ones(len(targets)), (np.tile(np.arange(cells), len(paired)), targets)), (offsets[-1],) * 2)
     _, labels = connected_components(links, directed=False)
     return dict(zip(paired, np.split(labels.astype(np.intp), offsets[:-1])[1:], strict=True))

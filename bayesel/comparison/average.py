@@ -55,9 +55,7 @@ class Average:
         """The predictive quantiles at levels `q`, for every row."""
         levels = _as_floats(q, "q")
         if levels.ndim > 1 or not np.all((levels > 0) & (levels < 1)):
-            raise BayeselError(
-                f"q must be a number or a list of numbers strictly between 0 and 1, not {q!r}."
-            )
+            raise BayeselError(f"q must be a number or a list of numbers strictly between 0 and 1, not {q!r}.")
         mixture = self._mixture(data)
         grid = np.multiply.outer(np.atleast_1d(levels), np.ones(mixture.rows))
         guide, _ = mixture.sample(BRACKETING_DRAWS, np.random.default_rng(self.seed))
@@ -72,9 +70,7 @@ class Average:
         means = mixture.each(lambda law: np.broadcast_to(law.mean(), mixture.rows + mixture.event))
         return xr.DataArray(mixture.mix(means), dims=mixture.row_dims + mixture.event_dims, name="mean")
 
-    def sample(
-        self, draws: int, data: NewData | None = None, *, random_seed: RandomSeed = None
-    ) -> xr.DataTree:
+    def sample(self, draws: int, data: NewData | None = None, *, random_seed: RandomSeed = None) -> xr.DataTree:
         """Predictive draws in ``posterior_predictive``, with the model behind each in ``sample_stats``."""
         mixture = self._mixture(data)
         values, sources = mixture.sample(check_count("draws", draws), self._generator(random_seed))
@@ -139,9 +135,7 @@ class Average:
         known = frozenset[str]().union(*(part.data_names for part in self.parts.values()))
         if unknown := [key for key in data if key not in known]:
             remedy = f"Their names are {quoted(sorted(known))}." if known else "Hold covariates in pm.Data."
-            raise BayeselError(
-                f"None of the models {quoted(self.parts)} has data {quoted(unknown)}. {remedy}"
-            )
+            raise BayeselError(f"None of the models {quoted(self.parts)} has data {quoted(unknown)}. {remedy}")
 
 
 class _Mixture:
@@ -233,6 +227,5 @@ def _aligned(piece: xr.DataArray, first: xr.DataArray, var_name: str) -> Array:
         return piece.transpose(*first.dims).sel(labels).to_numpy()
     except KeyError:
         raise BayeselError(
-            f"{var_name!r} has different coords in different models, so it cannot be averaged. "
-            "Label it alike in each."
+            f"{var_name!r} has different coords in different models, so it cannot be averaged. Label it alike in each."
         ) from None

@@ -65,9 +65,7 @@ def compare(
             with naming(name):
                 subjects[name] = Subject(model)
         alignment = (
-            align(subjects)
-            if check_data
-            else Alignment({}, dict.fromkeys(models, "Its data were not checked."))
+            align(subjects) if check_data else Alignment({}, dict.fromkeys(models, "Its data were not checked."))
         )
         scorers, scores = {}, {}
         for done, (name, subject) in enumerate(subjects.items()):
@@ -109,8 +107,6 @@ def _table(scores: Mapping[str, Scores], criteria: tuple[str, ...], priors: pd.S
     if logs.notna().all():
         table["probability"] = probabilities = normalise(logs.to_numpy())
         table["probability_se"] = probability_errors(probabilities, table["log_evidence_se"].to_numpy())
-    order = (
-        log_weights(table, CRITERIA[criteria[0]], priors).sort_values(ascending=False, kind="stable").index
-    )
+    order = log_weights(table, CRITERIA[criteria[0]], priors).sort_values(ascending=False, kind="stable").index
     wanted = {column for name in criteria for column in CRITERIA[name].columns}
     return table.loc[order, [column for column in COLUMNS if column in wanted]]

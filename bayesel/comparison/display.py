@@ -14,11 +14,7 @@ SHORT_NAMES = {"log_evidence_laplace": "laplace", "log_evidence_bic": "-bic/2", 
 def as_text(table: pd.DataFrame, verdict: Sequence[str], notes: Mapping[str, Sequence[str]]) -> str:
     paragraphs = [textwrap.fill(sentence, WIDTH, subsequent_indent="  ") for sentence in verdict]
     if listed := _listed(notes):
-        paragraphs += [
-            "",
-            "Notes",
-            *(textwrap.fill(f"- {note}", WIDTH, subsequent_indent="  ") for note in listed),
-        ]
+        paragraphs += ["", "Notes", *(textwrap.fill(f"- {note}", WIDTH, subsequent_indent="  ") for note in listed)]
     return "\n".join([_formatted(table).to_string(line_width=WIDTH), "", *paragraphs])
 
 

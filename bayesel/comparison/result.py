@@ -116,9 +116,7 @@ class Comparison:
     def bayes_factor(self, a: str, b: str) -> BayesFactor:
         """The evidence of model `a` against that of `b`. Model priors play no part."""
         if unknown := [name for name in (a, b) if name not in self._scores]:
-            raise BayeselError(
-                f"There is no model {quoted(unknown)}; the models are {quoted(self.table.index)}."
-            )
+            raise BayeselError(f"There is no model {quoted(unknown)}; the models are {quoted(self.table.index)}.")
         self._require("evidence", [name for name in (a, b) if name in self._lacking("evidence")])
         self._warn_if_doubted("evidence", [a, b])
         return self._bayes_factor(a, b)
@@ -126,9 +124,7 @@ class Comparison:
     def average(self, by: str = "evidence", *, var_name: str | None = None) -> Average:
         """Predictions averaged with ``weights(by)``. `var_name` picks one of several observed variables."""
         weights = self.weights(by)
-        parts = {
-            name: ModelPredictive(self.idata.draws(name), var_name) for name in weights.index[weights > 0]
-        }
+        parts = {name: ModelPredictive(self.idata.draws(name), var_name) for name in weights.index[weights > 0]}
         return Average(weights, parts, self._seed)
 
     def __repr__(self) -> str:
@@ -143,9 +139,7 @@ class Comparison:
     def _bayes_factor(self, a: str, b: str) -> BayesFactor:
         first, second = self.evidence[a], self.evidence[b]
         se = 0.0 if a == b else math.hypot(first.se, second.se)
-        return BayesFactor(
-            a, b, first.log_evidence - second.log_evidence, se, first.reliable and second.reliable
-        )
+        return BayesFactor(a, b, first.log_evidence - second.log_evidence, se, first.reliable and second.reliable)
 
     def _elpd(self, kind: str) -> dict[str, ELPDData]:
         return {name: scores.elpd[kind] for name, scores in self._scores.items() if kind in scores.elpd}
@@ -153,9 +147,7 @@ class Comparison:
     def _lacking(self, by: str) -> list[str]:
         check_choice("by", by, CRITERIA)
         if CRITERIA[by].score not in self.table:
-            raise BayeselError(
-                f"{by!r} was not computed. Add it to `criteria`, or use one of {quoted(self.criteria)}."
-            )
+            raise BayeselError(f"{by!r} was not computed. Add it to `criteria`, or use one of {quoted(self.criteria)}.")
         return list(self.table.index[self.table[CRITERIA[by].score].isna()])
 
     def _log_weights(self, by: str) -> pd.Series:

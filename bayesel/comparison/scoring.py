@@ -46,11 +46,7 @@ def score_model(scorer: Scorer, criteria: Sequence[str], report: Report) -> Scor
 
 def _evidence(scorer: Scorer, scores: Scores) -> None:
     scores.evidence = result = scorer.evidence
-    scores.columns |= {
-        "log_evidence": result.log_evidence,
-        "log_evidence_se": result.se,
-        "reliable": result.reliable,
-    }
+    scores.columns |= {"log_evidence": result.log_evidence, "log_evidence_se": result.se, "reliable": result.reliable}
     scores.note(result.notes, warn=True)
     scores.doubted |= set() if result.reliable else {"evidence"}
 

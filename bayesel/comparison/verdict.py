@@ -33,28 +33,19 @@ def verdict(
     return sentences
 
 
-def _leader(
-    table: pd.DataFrame, priors: pd.Series, bayes_factor: Callable[[str, str], BayesFactor]
-) -> list[str]:
+def _leader(table: pd.DataFrame, priors: pd.Series, bayes_factor: Callable[[str, str], BayesFactor]) -> list[str]:
     if table["probability"].isna().any():
         lacking = table.index[table["log_evidence"].isna()]
-        return [
-            f"There are no model probabilities, because {quoted(lacking)} has no evidence; see the notes."
-        ]
+        return [f"There are no model probabilities, because {quoted(lacking)} has no evidence; see the notes."]
     first = table.iloc[0]
-    chance = (
-        "above 0.999"
-        if first.probability > 0.999
-        else f"{first.probability:.3f} ± {first.probability_se:.3f}"
-    )
+    chance = "above 0.999" if first.probability > 0.999 else f"{first.probability:.3f} ± {first.probability_se:.3f}"
     under = "" if priors.nunique() == 1 else " under the given model priors"
     sentences = [f"{table.index[0]!r} is the most probable model{under}, with probability {chance}."]
     if len(table) > 1 and table["log_evidence"].iloc[:2].notna().all():
         sentences.append(f"{bayes_factor(table.index[0], table.index[1])}.")
     if len(unreliable := table.index[~table["reliable"] & table["log_evidence"].notna()]):
         sentences.insert(
-            0,
-            f"UNRELIABLE: the evidence of {quoted(unreliable)} failed a check, and so every probability is in doubt.",
+            0, f"UNRELIABLE: the evidence of {quoted(unreliable)} failed a check, and so every probability is in doubt."
         )
     return sentences
 

@@ -41,17 +41,13 @@ def checked_priors(model_priors: Mapping[str, float] | pd.Series | None, names: 
     if model_priors is None:
         return pd.Series(1 / len(names), index=names, name="prior")
     if not isinstance(model_priors, Mapping | pd.Series):
-        raise BayeselError(
-            f"model_priors must map each model's name to its prior weight, not {model_priors!r}."
-        )
+        raise BayeselError(f"model_priors must map each model's name to its prior weight, not {model_priors!r}.")
     given = {str(name): weight for name, weight in model_priors.items()}
     if given.keys() != set(names):
         raise BayeselError(f"model_priors must name exactly the models {quoted(names)}, not {quoted(given)}.")
     for name, weight in given.items():
         if not isinstance(weight, Real) or not 0 <= float(weight) < np.inf:
-            raise BayeselError(
-                f"The prior weight of model {name!r} must be a number, 0 or more, not {weight!r}."
-            )
+            raise BayeselError(f"The prior weight of model {name!r} must be a number, 0 or more, not {weight!r}.")
     if not any(given.values()):
         raise BayeselError("model_priors are all zero. Give at least one model some weight.")
     priors = pd.Series(given, dtype=float, name="prior")[list(names)]

@@ -45,9 +45,7 @@ def evidence(
         The number of posterior draws to return.
     """
     check_choice("method", method, ("auto", "smc", "bridge", *APPROXIMATIONS))
-    options = checked_options(
-        random_seed, "auto" if method in APPROXIMATIONS else method, tolerance, budget, draws
-    )
+    options = checked_options(random_seed, "auto" if method in APPROXIMATIONS else method, tolerance, budget, draws)
     with _scorer(model, options, progressbar) as scorer:
         result: Evidence = getattr(scorer, method if method in APPROXIMATIONS else "evidence")
     if method != "bic":
@@ -64,9 +62,7 @@ def mle(model: Any, *, random_seed: RandomSeed = 0, progressbar: bool = True) ->
         return scorer.mle
 
 
-def loo(
-    model: Any, *, draws: int = DRAWS, random_seed: RandomSeed = None, progressbar: bool = True
-) -> ELPDData:
+def loo(model: Any, *, draws: int = DRAWS, random_seed: RandomSeed = None, progressbar: bool = True) -> ELPDData:
     """Leave-one-out cross-validation over all observed variables, as ArviZ's `ELPDData`."""
     with _scorer(model, checked_options(random_seed, draws=draws), progressbar) as scorer:
         result = scorer.loo
@@ -74,9 +70,7 @@ def loo(
     return result.data
 
 
-def waic(
-    model: Any, *, draws: int = DRAWS, random_seed: RandomSeed = None, progressbar: bool = True
-) -> ELPDData:
+def waic(model: Any, *, draws: int = DRAWS, random_seed: RandomSeed = None, progressbar: bool = True) -> ELPDData:
     """The widely applicable information criterion, on the log scale, as ArviZ's `ELPDData`."""
     with _scorer(model, checked_options(random_seed, draws=draws), progressbar) as scorer:
         result = scorer.waic
@@ -87,10 +81,7 @@ def waic(
 @contextmanager
 def _scorer(model: Any, options: Options, progressbar: bool) -> Iterator[Scorer]:
     candidate = as_candidate(model)
-    with (
-        working(progressbar) as report,
-        naming(candidate.model.name) if candidate.model.name else nullcontext(),
-    ):
+    with working(progressbar) as report, naming(candidate.model.name) if candidate.model.name else nullcontext():
         yield Scorer(Subject(candidate), options, report)
 
 

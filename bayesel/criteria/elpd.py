@@ -21,10 +21,7 @@ from bayesel.progress import Report, silent
 
 BLOCK_VALUES = 2_000_000  # draws × observations held at once
 MOST_VALUES, FEWEST_DRAWS = 1e8, 1000  # draws are thinned when observations are very many
-ALWAYS_SMOOTHED, HARMLESS_RANGE = (
-    5000,
-    1.0,
-)  # beyond so many observations, near-equal weights are left as they are
+ALWAYS_SMOOTHED, HARMLESS_RANGE = (5000, 1.0)  # beyond so many observations, near-equal weights are left as they are
 LARGEST_WAIC_VARIANCE = 0.4
 REFIT_WORK, FEWEST_REFITS, MOST_REFITS = 2e10, 3, 30
 REFIT_TOLERANCE = 0.02
@@ -73,11 +70,7 @@ def require_separate_observations(subject: Subject) -> None:
     """Refuse a likelihood from which no observation can be left out."""
     joint = [term.name for term in subject.terms if term.joint]
     if joint or subject.n_units < 2:
-        cause = (
-            f"the likelihood of {quoted(joint)} is one joint term"
-            if joint
-            else "there are under two observations"
-        )
+        cause = f"the likelihood of {quoted(joint)} is one joint term" if joint else "there are under two observations"
         raise UndefinedScoreError(f"LOO and WAIC are undefined, because {cause}. Compare by evidence.")
     if latent := [gaps.parameter.name for gaps in subject.gaps.values() if gaps.joint and gaps.latent]:
         raise UndefinedScoreError(
@@ -95,7 +88,7 @@ def waic(sampled: Sampled, units: Units) -> Elpd:
         f"WAIC may be too optimistic: the log likelihood of {high} observation(s) has a posterior variance above "
         f"{LARGEST_WAIC_VARIANCE}. Prefer LOO."
     )
-    data = ELPDDataWAIC(**_summary(fit - penalty, fit, len(points)), warning=high > 0, good_k=None)
+    data = ELPDDataWAIC(**_summary(fit - penalty, fit, len(points)), warning=high > 0, good_k=math.nan)
     return Elpd(data, notes=(note,) if high else ())
 
 
@@ -115,12 +108,11 @@ def loo(sampled: Sampled, units: Units, options: Options, report: Report) -> Elp
             elpd[unit], pareto_k[unit] = exact, 0.0
     left = int(np.sum(pareto_k > good_k))
     summary = _summary(elpd, fit, len(points))
-    data = ELPDDataLOO(
-        **summary, warning=left > 0, good_k=good_k, pareto_k=summary["elpd_i"].copy(data=pareto_k)
-    )
+    data = ELPDDataLOO(**summary, warning=left > 0, good_k=good_k, pareto_k=summary["elpd_i"].copy(data=pareto_k))
     doubt = (
         f"LOO is unreliable: {left} observation(s) have Pareto k above {good_k:.2f} (at most "
-        f"{np.nanmax(pareto_k, initial=0):.2f}) and were not refitted. Compare by evidence, or use a model in which no single observation has so much influence."
+        f"{np.nanmax(pareto_k, initial=0):.2f}) and were not refitted. Compare by evidence, or use a model "
+        "in which no single observation has so much influence."
     )
     note = f"LOO refitted the model for {len(failed) - left} observation(s) with Pareto k above {good_k:.2f}."
     return Elpd(data, (doubt,) if left else (), (note,) if len(failed) > left else ())
@@ -154,9 +146,7 @@ def _smoothed(block: Array, always: bool) -> tuple[Array, Array]:
             continue
         if np.isfinite(k) and np.isfinite(log_weights).all():
             elpd[unit], pareto_k[unit] = log_sum_exp(log_weights + block[unit]), k
-        elif -block[unit].min() + elpd[unit] > np.log(
-            block.shape[1] / 20
-        ):  # one draw has a twentieth of the weight
+        elif -block[unit].min() + elpd[unit] > np.log(block.shape[1] / 20):  # one draw has a twentieth of the weight
             pareto_k[unit] = np.inf
     return elpd, pareto_k
 
@@ -185,10 +175,6 @@ def _affordable_refits(sampled: Sampled) -> int:
 def _refit(sampled: Sampled, left_out: Mask, options: Options) -> float | None:
     """The exact log predictive density: the evidence with the unit, less that without it."""
     path = partial(sampled.posterior.subject.posterior_path, left_out=left_out)
-    settings = replace(
-        options.settings, tolerance=REFIT_TOLERANCE, budget=options.settings.budget // 10, draws=100
-    )
+    settings = replace(options.settings, tolerance=REFIT_TOLERANCE, budget=options.settings.budget // 10, draws=100)
     without = integrate_path(path, settings, options.generator("refit"), silent)
-    return (
-        None if without.doubts or sampled.integral.doubts else sampled.integral.log_value - without.log_value
-    )
+    return None if without.doubts or sampled.integral.doubts else sampled.integral.log_value - without.log_value

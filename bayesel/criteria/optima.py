@@ -85,31 +85,20 @@ def maximum_likelihood(subject: Subject, starts: Starts, rng: np.random.Generato
     objective, mixture = objective_of(subject.density, with_prior=False), is_mixture(subject)
     optima = _search(subject, objective, starts, rng)
     best = _without_collapse(subject, optima, starts)[0] if mixture else optima[0]
-    notes = [
-        *_irregularity(subject, objective, best, optima[-1].point, identified, mixture),
-        *_count_notes(subject),
-    ]
+    notes = [*_irregularity(subject, objective, best, optima[-1].point, identified, mixture), *_count_notes(subject)]
     if mixture:
-        notes.append(
-            "AIC and BIC of a mixture are customary, but their theory fails: its information can be singular."
-        )
+        notes.append("AIC and BIC of a mixture are customary, but their theory fails: its information can be singular.")
     estimates = {name: x[0] for name, x in subject.space.constrain(best.point[None]).items()}
-    errors = _standard_errors(subject, best) or {
-        name: np.full(x.shape, np.nan) for name, x in estimates.items()
-    }
+    errors = _standard_errors(subject, best) or {name: np.full(x.shape, np.nan) for name, x in estimates.items()}
     datasets = labelled(subject.graph, estimates), labelled(subject.graph, errors)
     return MaximumLikelihood(best.value, subject.space.dim, subject.n_obs, *datasets, tuple(notes))
 
 
-def _search(
-    subject: Subject, objective: Objective, starts: Starts, rng: np.random.Generator
-) -> list[Optimum]:
+def _search(subject: Subject, objective: Objective, starts: Starts, rng: np.random.Generator) -> list[Optimum]:
     optima = find_optima(objective, subject.density, starts.draws, starts.at_hand, rng)
     if not optima or optima[0].value == -math.inf:
         names = quoted(term.name for term in subject.terms)
-        raise BayeselError(
-            f"no parameter values were found under which {names} is possible. Check its support."
-        )
+        raise BayeselError(f"no parameter values were found under which {names} is possible. Check its support.")
     return optima
 
 
@@ -144,9 +133,7 @@ def _irregularity(
         )
 
     if best.shape is Shape.UNBOUNDED:
-        raise no_maximum(
-            list(subject.space.slices), "it grows without limit, as when the data can be fitted exactly"
-        )
+        raise no_maximum(list(subject.space.slices), "it grows without limit, as when the data can be fitted exactly")
     if best.shape is Shape.WALL:
         return ["The maximum likelihood lies on the edge of the support, so it has no standard errors."]
     if best.shape is Shape.KINK:
@@ -155,9 +142,7 @@ def _irregularity(
         return []
     if (ray := escape_direction(objective, best, origin)) is None:
         if not identified and not mixture:
-            raise singular_information(
-                subject, np.abs(best.basis).max(axis=1) > 1e-3 * np.abs(best.basis).max()
-            )
+            raise singular_information(subject, np.abs(best.basis).max(axis=1) > 1e-3 * np.abs(best.basis).max())
         return ["The information is singular at the maximum likelihood, so that has no standard errors."]
     moving = np.abs(ray) > 1e-3 * np.abs(ray).max()
     if ray[~coordinates.transformed].any():
@@ -175,9 +160,7 @@ def _count_notes(subject: Subject) -> list[str]:
             "Give the number as Candidate(n_obs=...)."
         ]
     if subject.n_obs <= subject.space.dim + 1:
-        return [
-            f"AICc is undefined, because it needs n > d + 1, and n = {subject.n_obs}, d = {subject.space.dim}."
-        ]
+        return [f"AICc is undefined, because it needs n > d + 1, and n = {subject.n_obs}, d = {subject.space.dim}."]
     return []
 
 

@@ -35,7 +35,7 @@ def sample_posterior(subject: Subject, options: Options, report: Report) -> Samp
     settings, rng, idata = options.settings, options.generator("posterior"), subject.candidate.idata
     if not subject.space.dim:
         points = np.empty((settings.draws, 0))
-        log_value = float(sum(subject.density.log_densities(points[:1]))[0])
+        log_value = float(np.sum(subject.density.log_densities(points[:1])))
         if log_value == -math.inf:
             raise _impossible_data(subject, "their density is zero")
         return Sampled(Integral(log_value, 0.0, points), Posterior(subject, points, rng), "exact")
@@ -53,9 +53,7 @@ def sample_posterior(subject: Subject, options: Options, report: Report) -> Samp
                     integral, Posterior(subject, chains.reshape(-1, subject.space.dim), rng, idata), "bridge"
                 )
             obstacle = f"bridge sampling failed a check. {integral.doubts[0]}"
-        notes.append(
-            f"The draws in `idata` were set aside and SMC was used instead, because {obstacle.rstrip('.')}."
-        )
+        notes.append(f"The draws in `idata` were set aside and SMC was used instead, because {obstacle.rstrip('.')}.")
     try:
         integral = integrate_path(subject.posterior_path, settings, rng, report)
     except NoStartError as error:
@@ -84,9 +82,8 @@ def log_prior_mass(subject: Subject, options: Options, report: Report) -> tuple[
     closed = subject.space.slices.keys() - unverified
     known = sum(subject.prior.log_masses.get(name, 0.0) for name in sorted(closed))
     if not unverified:
-        return known + float(
-            subject.prior_path().log_likelihood(np.empty((1, 0)))[0] if subject.prior.potentials else 0
-        ), 0.0
+        constant = subject.prior_path().log_likelihood(np.empty((1, 0)))[0] if subject.prior.potentials else 0
+        return known + float(constant), 0.0
     tolerance, budget = options.settings.tolerance, options.settings.budget
     settings = replace(
         options.settings, tolerance=tolerance * PRIOR_TOLERANCE_SHARE, budget=int(budget * PRIOR_BUDGET_SHARE)

@@ -46,15 +46,11 @@ class Evidence:
     def __repr__(self) -> str:
         error = "" if math.isnan(self.se) else f" ± {self.se:.4f}"
         verdict = "UNRELIABLE" if not self.reliable else "approximate" if math.isnan(self.se) else "reliable"
-        return "\n".join(
-            [f"log evidence {self.log_evidence:.4f}{error} ({self.method}, {verdict})", *self.notes]
-        )
+        return "\n".join([f"log evidence {self.log_evidence:.4f}{error} ({self.method}, {verdict})", *self.notes])
 
 
 class Scorer:
-    def __init__(
-        self, subject: Subject, options: Options, report: Report = silent, units: Indices | None = None
-    ):
+    def __init__(self, subject: Subject, options: Options, report: Report = silent, units: Indices | None = None):
         self.subject, self.options, self.report = subject, options, report
         self._units = Units(np.arange(subject.n_units) if units is None else units)
 
@@ -122,6 +118,4 @@ class Scorer:
             return self.sampled.posterior.points
 
     def _starts(self) -> Starts:
-        return Starts(
-            lambda: self.sampled.posterior.points if self.has_draws else self._rough_draws, self.has_draws
-        )
+        return Starts(lambda: self.sampled.posterior.points if self.has_draws else self._rough_draws, self.has_draws)

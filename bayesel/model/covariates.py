@@ -52,10 +52,7 @@ class ResponseTemplate:
             key: pt.tensor(key, dtype=values.dtype, shape=[None] * values.ndim)
             for key, values in self._training.items()
         }
-        bound = {
-            graph.containers[key]: named_like(graph.containers[key], slot)
-            for key, slot in self._slots.items()
-        }
+        bound = {graph.containers[key]: named_like(graph.containers[key], slot) for key, slot in self._slots.items()}
         distribution = graph.distribution(rv, bound)
         if name in posterior.subject.gaps:
             distribution = _with_missing_rows(distribution)
@@ -77,9 +74,7 @@ class ResponseTemplate:
         self._by_row = [key for key in self._used if self._training[key].shape[:1] == (self._training_rows,)]
 
     def at(self, data: Mapping[str, Any] | pd.DataFrame | None) -> Response:
-        given = (
-            {} if data is None else {key: self._checked(key, data[key]) for key in self._used if key in data}
-        )
+        given = {} if data is None else {key: self._checked(key, data[key]) for key in self._used if key in data}
         distribution = self._with_common_rows_merged(self._distribution)
         if data is not None:
             distribution = self._for_new_rows(distribution, given)
@@ -94,9 +89,7 @@ class ResponseTemplate:
     def _for_new_rows(self, distribution: Variable, given: Containers) -> Variable:
         """The distribution with summaries of the covariates fixed, checked to act row by row."""
         if left_out := [key for key in self._by_row if key not in given]:
-            raise BayeselError(
-                f"predicting {self.name!r} needs new values of {quoted(left_out)}. Add them to `data`."
-            )
+            raise BayeselError(f"predicting {self.name!r} needs new values of {quoted(left_out)}. Add them to `data`.")
         if len({len(given[key]) for key in self._by_row}) > 1:
             lengths = {key: len(given[key]) for key in self._by_row}
             raise BayeselError(
@@ -116,9 +109,7 @@ class ResponseTemplate:
                 return distribution
         except (ValueError, AssertionError, IndexError):
             pass
-        raise BayeselError(
-            f"{self.name!r} cannot be predicted at new rows, because {self._obstacle(distribution)}"
-        )
+        raise BayeselError(f"{self.name!r} cannot be predicted at new rows, because {self._obstacle(distribution)}")
 
     def _obstacle(self, distribution: Variable) -> str:
         inputs = [x for x in ancestors([self._log_density(distribution)]) if x.owner is None]
@@ -182,15 +173,11 @@ class ResponseTemplate:
     def _log_densities(self, distribution: Variable, given: Containers) -> np.ndarray:
         """For two posterior draws."""
         space, graphs = self._posterior.subject.space, self._filled([self._log_density(distribution)], given)
-        return Program(space.inputs, simplify(space.bind(graphs)))(*space.split(self._posterior.points[:2]))[
-            0
-        ]
+        return Program(space.inputs, simplify(space.bind(graphs)))(*space.split(self._posterior.points[:2]))[0]
 
     def _filled(self, graphs: list[Variable], given: Containers) -> list[Variable]:
         values = self._training | given
-        return fold_constants(
-            substitute(graphs, {x: constant_like(x, values[key]) for key, x in self._slots.items()})
-        )
+        return fold_constants(substitute(graphs, {x: constant_like(x, values[key]) for key, x in self._slots.items()}))
 
     def _checked(self, key: str, values: Any) -> np.ndarray:
         old = self._training[key]
@@ -207,9 +194,7 @@ class ResponseTemplate:
         if np.isnan(new).any():
             raise BayeselError(f"data[{key!r}] has missing values. Drop or fill those rows.")
         # Whole numbers may be indices; others are covariates that happened to be whole in training.
-        return (
-            new.astype(old.dtype) if old.dtype.kind in "iub" and np.all(new == new.astype(old.dtype)) else new
-        )
+        return new.astype(old.dtype) if old.dtype.kind in "iub" and np.all(new == new.astype(old.dtype)) else new
 
 
 def _with_missing_rows(distribution: Variable) -> Variable:

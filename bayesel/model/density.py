@@ -13,8 +13,8 @@ from bayesel.model.backend.program import Program
 from bayesel.model.backend.rewriting import inline, simplify
 from bayesel.model.backend.sums import total
 from bayesel.model.hierarchy import ModelHierarchy
-from bayesel.model.relabelling import relabellings
 from bayesel.model.prior import PriorSampler
+from bayesel.model.relabelling import relabellings
 from bayesel.numerics.arrays import Array, Mask
 from bayesel.numerics.target import Gradients, Relabelling
 
@@ -22,9 +22,7 @@ from bayesel.numerics.target import Gradients, Relabelling
 class Density:
     """Each function is built when first needed, and once. Values that are not finite become −inf."""
 
-    def __init__(
-        self, sampler: PriorSampler, prior: Sequence[Variable], likelihood: Sequence[Variable]
-    ) -> None:
+    def __init__(self, sampler: PriorSampler, prior: Sequence[Variable], likelihood: Sequence[Variable]) -> None:
         self.space, self.coordinates, self.draw_prior = sampler.space, sampler.space.coordinates, sampler.draw
         self._prior, self._likelihood = list(prior), list(likelihood)
 

@@ -19,9 +19,7 @@ ONE_TURN = Interval(-np.pi, np.pi)
 
 
 def is_random(variable: Variable) -> bool:
-    drawn = variable.owner is not None and isinstance(
-        variable.owner.op, RandomVariable | SymbolicRandomVariable
-    )
+    drawn = variable.owner is not None and isinstance(variable.owner.op, RandomVariable | SymbolicRandomVariable)
     return drawn and not isinstance(variable.type, RandomType)
 
 
@@ -30,9 +28,7 @@ def innermost(distribution: Variable) -> Variable:
     op = distribution.owner.op
     unchanged = isinstance(op, DimShuffle) and list(op.new_order) == list(range(op.input_ndim))
     return (
-        innermost(distribution.owner.inputs[0])
-        if unchanged or isinstance(op, SpecifyShape | ViewOp)
-        else distribution
+        innermost(distribution.owner.inputs[0]) if unchanged or isinstance(op, SpecifyShape | ViewOp) else distribution
     )
 
 

@@ -65,14 +65,10 @@ class ModelGraph:
         }
         self._bindings = dict(self.data)
         self.responses = {rv.name: self._bind_response(rv) for rv in self.observed_rvs}
-        self.parameters = {
-            rv.name: self._bind_parameter(rv, model.rvs_to_transforms[rv]) for rv in self.free_rvs
-        }
+        self.parameters = {rv.name: self._bind_parameter(rv, model.rvs_to_transforms[rv]) for rv in self.free_rvs}
         self.log_densities = self._log_densities()
 
-    def bind(
-        self, graphs: Sequence[Variable], data: Mapping[Variable, Variable] | None = None
-    ) -> list[Variable]:
+    def bind(self, graphs: Sequence[Variable], data: Mapping[Variable, Variable] | None = None) -> list[Variable]:
         """Graphs of the model, with placeholders for its parameters and constants for its data."""
         return [lower_dims(graph) for graph in substitute(graphs, {**self._bindings, **(data or {})})]
 
@@ -149,9 +145,7 @@ class ModelGraph:
         rvs = [*self.free_rvs, *self.observed_rvs]
         values = {rv: rv.type() for rv in rvs}
         try:
-            terms = (
-                transformed_conditional_logp(rvs, rvs_to_values=values, rvs_to_transforms={}) if rvs else []
-            )
+            terms = transformed_conditional_logp(rvs, rvs_to_values=values, rvs_to_transforms={}) if rvs else []
         except (NotImplementedError, RuntimeError, ValueError) as error:
             raise BayeselError(
                 f"PyMC cannot give the density of every one of {quoted(rv.name for rv in rvs)}: {error}"

@@ -29,9 +29,7 @@ class ModelHierarchy:
         for parameter in space.parameters:
             depths[parameter.name] = max((depths[name] for name in parameter.parents), default=0)
             transform = parameter.transform and parameter.transform.name
-            if parameter.parents and (
-                frame := location_and_scale(parameter.distribution, transform, parameter.value)
-            ):
+            if parameter.parents and (frame := location_and_scale(parameter.distribution, transform, parameter.value)):
                 frames[parameter] = frame
                 depths[parameter.name] += 1 + (parameter.value in ancestors([frame[0]]))
         multipliers = _multipliers(space, densities)
@@ -40,9 +38,7 @@ class ModelHierarchy:
         self.depth = max(depths.values(), default=0) + bool(multipliers)
         columns = [np.arange(space.dim)[space.slices[parameter.name]] for parameter in frames]
         self.children = np.concatenate([np.empty(0, np.intp), *columns])
-        self.non_centred = np.repeat(
-            [parameter in multipliers for parameter in frames], list(map(len, columns))
-        )
+        self.non_centred = np.repeat([parameter in multipliers for parameter in frames], list(map(len, columns)))
 
     def frame(self, points: Array) -> tuple[Array, Array]:
         location, log_scale = self._frame(*self._space.split(points))
@@ -99,17 +95,13 @@ def _multipliers(space: Space, densities: Sequence[Variable]) -> dict[Parameter,
     return found
 
 
-def _cofactors(
-    variable: Variable, readers: dict[Variable, list[Apply]], aligned: bool
-) -> list[tuple[Variable, bool]]:
+def _cofactors(variable: Variable, readers: dict[Variable, list[Apply]], aligned: bool) -> list[tuple[Variable, bool]]:
     """What `variable` is multiplied by, and whether each factor lines up with it entry by entry."""
     for node in readers.get(variable, []):
         output = node.outputs[0]
         if isinstance(scalar_op(output), ps.Mul) and node.inputs.count(variable) == 1:
             aligned = aligned and output.type.shape == variable.type.shape
-            return [(x, aligned) for x in node.inputs if x is not variable] + _cofactors(
-                output, readers, aligned
-            )
+            return [(x, aligned) for x in node.inputs if x is not variable] + _cofactors(output, readers, aligned)
         picks = isinstance(node.op, DimShuffle | AdvancedSubtensor) and node.inputs[0] is variable
         if picks and (found := _cofactors(output, readers, aligned=False)):
             return found

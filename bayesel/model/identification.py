@@ -22,10 +22,7 @@ def require_fixed_parameters(subject: Subject) -> None:
     imputed = {gaps.parameter.name: gaps.latent for gaps in subject.gaps.values()}
     counted = [p for name, p in subject.graph.parameters.items() if name not in imputed]
     causes = (
-        (
-            [p.name for p in counted if p.name not in subject.likelihood_parents],
-            "is absent from the likelihood",
-        ),
+        ([p.name for p in counted if p.name not in subject.likelihood_parents], "is absent from the likelihood"),
         ([name for name, latent in imputed.items() if latent], "is a latent variable"),
         ([p.name for p in counted if p.discrete], "is discrete"),
     )
@@ -59,9 +56,7 @@ def require_identified(subject: Subject, points: Array) -> bool:
             continue
         change /= np.linalg.norm(change, axis=1, keepdims=True) + 1e-300
         change /= np.linalg.norm(change, axis=0) + 1e-300
-        _, sizes, directions = (
-            np.linalg.svd(np.linalg.qr(change.T, mode="r")) if change.size else (0, [], steps)
-        )
+        _, sizes, directions = np.linalg.svd(np.linalg.qr(change.T, mode="r"))
         rank = int(np.sum(sizes > SINGULAR_BELOW * np.max(sizes, initial=0)))
         if rank == subject.space.dim:
             return True
@@ -83,8 +78,7 @@ def is_mixture(subject: Subject) -> bool:
     """Whether a response is a mixture with unknown weights or components; a point mass at zero is not one."""
     distributions = [term.distribution for term in subject.terms if term.distribution is not None]
     return any(
-        any(type(op) is MixtureRV for op in ops)
-        and not any(getattr(op, "name", "") == "diracdelta" for op in ops)
+        any(type(op) is MixtureRV for op in ops) and not any(getattr(op, "name", "") == "diracdelta" for op in ops)
         for ops in map(nested_ops, distributions)
     )
 

@@ -8,9 +8,7 @@ import xarray as xr
 from bayesel.model.graph import ModelGraph
 
 
-def labelled(
-    graph: ModelGraph, arrays: Mapping[str, np.ndarray], leading: tuple[str, ...] = ()
-) -> xr.Dataset:
+def labelled(graph: ModelGraph, arrays: Mapping[str, np.ndarray], leading: tuple[str, ...] = ()) -> xr.Dataset:
     """Axes without a dim are named and numbered as ArviZ would."""
     variables = {}
     for name, values in arrays.items():

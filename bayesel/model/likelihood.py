@@ -77,12 +77,7 @@ def likelihood_terms(
 def count_observations(terms: list[Term]) -> int | None:
     """The n of BIC: independent units, or the trials of a lone binomial or multinomial."""
     if sum(term.size for term in terms) == 1 and (distribution := terms[0].distribution) is not None:
-        counted = family(distribution) in (
-            "binomial",
-            "beta_binomial",
-            "multinomial",
-            "dirichlet_multinomial",
-        )
+        counted = family(distribution) in ("binomial", "beta_binomial", "multinomial", "dirichlet_multinomial")
         if counted and (trials := _constant_value(arguments(distribution)[0])) is not None:
             return int(trials.sum())
     counts = [term.n_obs for term in terms if term.n_obs is not None]
@@ -132,9 +127,7 @@ def _measures(distribution: Variable, values: np.ndarray) -> np.ndarray:
     if isinstance(whole.owner.op, _HurdleRV):
         measures[values == 0] = Measure.MASS
     if isinstance(whole.owner.op, CensoredRV):
-        for bound, measure in zip(
-            whole.owner.inputs[1:], (Measure.LEFT_CENSORED, Measure.RIGHT_CENSORED), strict=True
-        ):
+        for bound, measure in zip(whole.owner.inputs[1:], (Measure.LEFT_CENSORED, Measure.RIGHT_CENSORED), strict=True):
             if (limit := _constant_value(bound)) is not None:
                 if missing is not None:
                     seen = ~evaluate(missing)
@@ -166,9 +159,7 @@ def _potential_terms(graph: ModelGraph, names: list[str], candidate: Candidate) 
         raise BayeselError("`observed` has missing values. Give only the values that the Potential uses.")
     sizes = [term.size for term in terms]
     pieces = (
-        np.split(values, np.cumsum(sizes)[:-1])
-        if sum(sizes) == len(values)
-        else np.array_split(values, len(terms))
+        np.split(values, np.cumsum(sizes)[:-1]) if sum(sizes) == len(values) else np.array_split(values, len(terms))
     )
     return [
         replace(term, cells=Cells(piece, np.full(piece.size, Measure.UNKNOWN), _units(piece.size, term.size)))
@@ -185,11 +176,7 @@ def _on_common_scale(term: Term, transform: Transform) -> Term:
         )
     cells, observed = term.cells, pt.constant(term.cells.values)
     common, log_slope = evaluate(transform.backward(observed)), evaluate(transform.log_jac_det(observed))
-    if (
-        common.shape != cells.values.shape
-        or log_slope.shape != common.shape
-        or not np.isfinite(log_slope).all()
-    ):
+    if common.shape != cells.values.shape or log_slope.shape != common.shape or not np.isfinite(log_slope).all():
         raise BayeselError(
             f"response_transform must act on each value of {term.name!r} separately and smoothly, "
             f"as pm.distributions.transforms.log does; {transform.name!r} does not."

@@ -14,10 +14,11 @@ class Gaps:
 
     def __init__(self, parameter: Parameter, observed: np.ndarray, used: bool) -> None:
         self.parameter, self._observed = parameter, observed
-        self.whole, mask = whole_of_partly_observed(parameter.distribution) or (None, None)
+        parts = whole_of_partly_observed(parameter.distribution)
+        self.whole: Variable = parts[0] if parts else parameter.distribution
         # Cells of a multivariate row have no density of their own: the row's term includes them.
-        self.joint = self.whole is not None and self.whole.owner.op.ndim_supp > 0
-        self.mask = evaluate(mask) if self.joint else np.zeros(0, bool)
+        self.joint = parts is not None and self.whole.owner.op.ndim_supp > 0
+        self.mask = evaluate(parts[1]) if parts else np.zeros(0, bool)
         self.marginalised = self.joint and not used and family(self.whole) == "multivariate_normal"
         self.latent = used or (self.joint and not self.marginalised)
 

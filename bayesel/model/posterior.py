@@ -45,12 +45,8 @@ class Posterior:
         for name, parameter in graph.parameters.items():
             improper = any(isinstance(op, IMPROPER) for op in nested_ops(parameter.distribution))
             if name not in values and not improper and parameter.parents <= values.keys():
-                draw = (
-                    marginalised[name].conditional_draw() if name in marginalised else sorted_draw(parameter)
-                )
-                (values[name],) = simulator([draw], list(graph.parameters.values()))(
-                    values, len(self.points), rng
-                )
+                draw = marginalised[name].conditional_draw() if name in marginalised else sorted_draw(parameter)
+                (values[name],) = simulator([draw], list(graph.parameters.values()))(values, len(self.points), rng)
         return {name: values[name] for name in graph.parameters if name in values}
 
     def quantity(self, name: str) -> xr.DataArray:
@@ -69,26 +65,16 @@ class Posterior:
     @cached_property
     def idata(self) -> xr.DataTree:
         subject, graph, count = self.subject, self.subject.graph, len(self.points)
-        derived = dict(
-            zip(graph.deterministics, graph.bind(list(graph.deterministics.values())), strict=True)
-        )
+        derived = dict(zip(graph.deterministics, graph.bind(list(graph.deterministics.values())), strict=True))
         derived = {name: quantity for name, quantity in derived.items() if self._storable(quantity)}
-        groups = {
-            "posterior": self.values | dict(zip(derived, self._computed(list(derived.values())), strict=True))
-        }
+        groups = {"posterior": self.values | dict(zip(derived, self._computed(list(derived.values())), strict=True))}
         if subject.terms and count * subject.n_units <= MAX_STORED_VALUES:
-            parts = np.split(
-                subject.pointwise(self.points), np.cumsum([t.size for t in subject.terms])[:-1], axis=1
-            )
+            parts = np.split(subject.pointwise(self.points), np.cumsum([t.size for t in subject.terms])[:-1], axis=1)
             pairs = zip(subject.terms, parts, strict=True)
             groups["log_likelihood"] = {term.name: part.reshape(count, *term.shape) for term, part in pairs}
-        tree = xr.DataTree.from_dict(
-            {group: self._by_chain(variables) for group, variables in groups.items()}
-        )
+        tree = xr.DataTree.from_dict({group: self._by_chain(variables) for group, variables in groups.items()})
         responses = set(ancestors(graph.response_graphs.values()))
-        covariates = {
-            name: graph.container_value(name) for name, x in graph.containers.items() if x not in responses
-        }
+        covariates = {name: graph.container_value(name) for name, x in graph.containers.items() if x not in responses}
         for group, variables in (("observed_data", graph.responses), ("constant_data", covariates)):
             if variables:
                 tree[group] = labelled(graph, variables)
@@ -156,7 +142,8 @@ def unusable_because(idata: xr.DataTree | None) -> str | None:
 def _check_recorded_data(subject: Subject, idata: xr.DataTree, remedy: str) -> None:
     graph = subject.graph
     for group in {"observed_data", "constant_data"} & set(idata.children):
-        for name, recorded in idata[group].data_vars.items():
+        for name in map(str, idata[group].data_vars):
+            recorded = idata[group][name]
             if name in graph.responses:
                 own = graph.responses[name]
             elif name in graph.containers:

@@ -13,7 +13,6 @@ from pymc import logccdf, logcdf, logp
 from pymc.distributions.moments.means import mean as mean_of
 from pymc.exceptions import UndefinedMomentException
 from pymc.logprob.transforms import Transform
-from pytensor.graph import Variable
 
 from bayesel.errors import BayeselError, quoted
 from bayesel.model.backend.program import Program
@@ -61,9 +60,7 @@ class ModelPredictive:
                 "it has no observed variable to predict; a Potential gives no density for new values. "
                 "State the likelihood as a distribution, for instance a pm.CustomDist."
             )
-        chosen = [
-            term for term in terms if self._var_name in (None, term.name, term.name.removesuffix("_observed"))
-        ]
+        chosen = [term for term in terms if self._var_name in (None, term.name, term.name.removesuffix("_observed"))]
         if len(chosen) != 1:
             raise BayeselError(
                 f"it observes {quoted(term.name for term in terms)}. Choose one with average(var_name=...)."
@@ -88,9 +85,7 @@ class ModelLaw:
         self._distribution, self.rows = response.distribution, response.rows
         self.discrete, self.event = template.discrete, template.event
         transform = posterior.subject.candidate.response_transform
-        self._scale = (
-            _Scale(transform, posterior.subject.graph.responses[template.name]) if transform else None
-        )
+        self._scale = _Scale(transform, posterior.subject.graph.responses[template.name]) if transform else None
         self._programs: dict[Callable, Program] = {}
 
     def logpdf(self, y: Array) -> Array:
@@ -113,36 +108,26 @@ class ModelLaw:
         except NotImplementedError:
             graph = None
         except UndefinedMomentException as error:
-            raise BayeselError(
-                f"the distribution of {self._name!r} has no mean. Use quantile(0.5)."
-            ) from error
+            raise BayeselError(f"the distribution of {self._name!r} has no mean. Use quantile(0.5).") from error
         if graph is not None:
             chunks = self._space.program([graph]).chunks(*self._space.split(self._posterior.points))
             total = sum(chunk.sum(axis=0) for (chunk,) in chunks)
             return np.reshape(total / len(self._posterior.points), self.rows + self.event)
         if self.discrete or self.event:
-            return self.sample(25 * len(self._posterior.points), self.rows, np.random.default_rng(0)).mean(
-                axis=0
-            )
+            return self.sample(25 * len(self._posterior.points), self.rows, np.random.default_rng(0)).mean(axis=0)
         return self._panels.mean
 
     def sample(self, draws: int, rows: tuple[int, ...], rng: np.random.Generator) -> Array:
         # Without covariates, the rows of one draw still share its parameters.
-        chosen = np.repeat(
-            _choose(len(self._posterior.points), draws, rng), 1 if self.rows else math.prod(rows)
-        )
+        chosen = np.repeat(_choose(len(self._posterior.points), draws, rng), 1 if self.rows else math.prod(rows))
         (values,) = self._simulator(self._space.constrain(self._posterior.points[chosen]), len(chosen), rng)
         values = values.reshape(draws, *rows, *self.event).astype(float)
         return self._scale.outward(values) if self._scale else values
 
     def _tail(self, y: Array, upper: bool) -> Array:
         if self.event:
-            raise BayeselError(
-                f"{self._name!r} is multivariate, so it has no CDF or quantiles. Use sample()."
-            )
-        own, own_upper = (
-            (self._scale.inward(y)[0], upper == self._scale.rising) if self._scale else (y, upper)
-        )
+            raise BayeselError(f"{self._name!r} is multivariate, so it has no CDF or quantiles. Use sample().")
+        own, own_upper = (self._scale.inward(y)[0], upper == self._scale.rising) if self._scale else (y, upper)
         points = np.where(np.isfinite(own), np.floor(own) if self.discrete else own, 0)
         try:
             share = np.exp(self._averaged(logccdf if own_upper else logcdf, points))
@@ -164,12 +149,8 @@ class ModelLaw:
         arguments, totals = self._space.split(self._posterior.points), []
         for group in groups:
             chunks = self._programs[function].chunks(*arguments, group)
-            totals.append(
-                np.logaddexp.reduce([log_sum_exp(np.fmax(chunk, -np.inf)) for (chunk,) in chunks]).ravel()
-            )
-        return np.concatenate(totals or [[]]).reshape(y.shape[: y.ndim - len(self.event)]) - np.log(
-            len(arguments[0])
-        )
+            totals.append(np.logaddexp.reduce([log_sum_exp(np.fmax(chunk, -np.inf)) for (chunk,) in chunks]).ravel())
+        return np.concatenate(totals or [[]]).reshape(y.shape[: y.ndim - len(self.event)]) - np.log(len(arguments[0]))
 
     def _density(self, y: Array) -> Array:
         return np.exp(self.logpdf(y))
@@ -182,9 +163,7 @@ class ModelLaw:
             try:
                 return draw(*arguments)
             except BayeselError as error:
-                raise BayeselError(
-                    f"{self._name!r} cannot be drawn from; does it lack `random`? ({error})"
-                ) from error
+                raise BayeselError(f"{self._name!r} cannot be drawn from; does it lack `random`? ({error})") from error
 
         return checked
 
@@ -211,9 +190,7 @@ class _Scale:
     def inward(self, y: Array) -> tuple[Array, Array]:
         """The transformed values, infinite beyond the transform's domain, and the log slope."""
         own, log_slope = (x.reshape(y.shape) for x in self._inward(y.ravel()))
-        return np.where(
-            np.isnan(own), np.where((y > self._inside) == self.rising, np.inf, -np.inf), own
-        ), log_slope
+        return np.where(np.isnan(own), np.where((y > self._inside) == self.rising, np.inf, -np.inf), own), log_slope
 
     def outward(self, own: Array) -> Array:
         return self._outward(own.ravel())[0].reshape(own.shape)

@@ -35,7 +35,7 @@ def relabellings(space: Space) -> Iterator[Relabelling]:
         ]
         for guess in islice(product(*([*moves, None] for moves in choices if moves)), MAX_GUESSES):
             moves = [move for move in guess if move is not None]
-            used = np.concatenate([columns.ravel() for _, columns in moves] or [[]])
+            used = [column for _, columns in moves for column in columns.flat]
             if any(kind == "blocks" for kind, _ in moves) and len(set(used)) == len(used):
                 yield Relabelling(
                     blocks=_gather(moves, "blocks", count),

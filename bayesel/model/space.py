@@ -88,6 +88,4 @@ class Space:
 
     @cached_property
     def _from_values(self) -> Program:
-        return Program(
-            [p.value for p in self.parameters], simplify([p.unconstrained for p in self.parameters])
-        )
+        return Program([p.value for p in self.parameters], simplify([p.unconstrained for p in self.parameters]))

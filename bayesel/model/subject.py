@@ -33,10 +33,7 @@ class Subject:
         self.prior = audit_prior(graph, roles)
         potentials = [name for name in graph.potentials if roles[name] == "likelihood"]
         self.likelihood_parents = graph.parents_of(
-            [
-                *(x for rv in graph.observed_rvs for x in rv.owner.inputs),
-                *(graph.potentials[p] for p in potentials),
-            ]
+            [*(x for rv in graph.observed_rvs for x in rv.owner.inputs), *(graph.potentials[p] for p in potentials)]
         )
         self.gaps = find_gaps(graph, self.likelihood_parents | self.prior.unverified)
         self.terms = likelihood_terms(self.candidate, graph, potentials, self.gaps)

@@ -70,9 +70,7 @@ def check_coverage(missed: Mask) -> str | None:
 
 
 def check_tempering(complete: bool) -> str | None:
-    return (
-        None if complete else f"The budget ran out before tempering had reached the posterior. {MORE_BUDGET}"
-    )
+    return None if complete else f"The budget ran out before tempering had reached the posterior. {MORE_BUDGET}"
 
 
 def check_range(target: Target, draws: Array) -> str | None:
@@ -80,9 +78,7 @@ def check_range(target: Target, draws: Array) -> str | None:
     coordinates = target.coordinates
     sizes = np.abs(draws)
     cut_off = sizes.max(axis=0) > 1e100
-    for column in np.flatnonzero(
-        coordinates.transformed & (sizes.max(axis=0) > 30) & (draws.std(axis=0) > 3)
-    ):
+    for column in np.flatnonzero(coordinates.transformed & (sizes.max(axis=0) > 30) & (draws.std(axis=0) > 3)):
         further = draws[np.argsort(-sizes[:, column])[: max(len(draws) // 500, 4)]]
         further[:, column] *= 1.3
         cut_off[column] |= np.isinf(sum(target.log_densities(further))).all()

@@ -7,6 +7,7 @@ Either way the mean weight is unbiased, whatever the faults of the particles beh
 
 import math
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -101,9 +102,7 @@ class Annealer:
         """With fixed step sizes, as unbiased weights require."""
         mover = self.mover
         tuning = replace(mover.tuning, frozen=True)
-        return Annealer(
-            Mover(mover.target, mover.proposal, tuning, mover.rng, mover.gradients), self.temperatures
-        )
+        return Annealer(Mover(mover.target, mover.proposal, tuning, mover.rng, mover.gradients), self.temperatures)
 
     def _blends(self) -> Array:
         # Short steps at both ends, where one density's tails are the other's bulk.
@@ -112,7 +111,7 @@ class Annealer:
 
     def _anneal(self, walkers: Walkers, blends: Array) -> Array:
         total = abs(blends[1] - blends[0]) * walkers.log_weight
-        for blend, following in zip(blends[1:-1], blends[2:], strict=True):
+        for blend, following in pairwise(blends[1:]):
             self.mover.step(walkers, blend)
             total += abs(following - blend) * walkers.log_weight
         return total

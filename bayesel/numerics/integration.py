@@ -93,10 +93,7 @@ def measure(
             checks.check_precision(se, settings.tolerance),
         )
         lasting = checks.check_range(target, draws), checks.check_tempering(runs[-1].complete)
-        diagnostics = _diagnostics(meter, runs, annealer, sample) | {
-            "pareto_k": pareto_k,
-            "attempts": attempt + 1,
-        }
+        diagnostics = _diagnostics(meter, runs, annealer, sample) | {"pareto_k": pareto_k, "attempts": attempt + 1}
         doubts = tuple(filter(None, (*lasting, *mendable)))
         results.append(Integral(log_value, se, unfold(target, draws, rng), doubts, diagnostics))
         if any(lasting) or not any(mendable) or meter.remaining < count * annealer.cost:
@@ -107,9 +104,7 @@ def measure(
     return results[-1]
 
 
-def _diagnostics(
-    meter: Metered, runs: list[Tempered], annealer: Annealer, sample: Weighted
-) -> dict[str, Any]:
+def _diagnostics(meter: Metered, runs: list[Tempered], annealer: Annealer, sample: Weighted) -> dict[str, Any]:
     target = annealer.mover.target
     return {
         "evaluations": meter.spent,

@@ -19,25 +19,17 @@ def objective_of(target: Target, with_prior: bool) -> Objective:
     """The joint density, or the likelihood over the prior's support."""
 
     def combined(log_prior: Array, log_likelihood: Array) -> Array:
-        return (
-            log_prior + log_likelihood
-            if with_prior
-            else np.where(log_prior > -np.inf, log_likelihood, -np.inf)
-        )
+        return log_prior + log_likelihood if with_prior else np.where(log_prior > -np.inf, log_likelihood, -np.inf)
 
     def gradients(points: Array) -> Array:
         result = target.gradients(points)
         slopes = result.prior + result.likelihood if with_prior else result.likelihood
-        return np.where(
-            np.isfinite(combined(result.log_prior, result.log_likelihood))[:, None], slopes, np.nan
-        )
+        return np.where(np.isfinite(combined(result.log_prior, result.log_likelihood))[:, None], slopes, np.nan)
 
     transformed = target.coordinates.transformed
     with_gradients = len(transformed) > VALUES_SUFFICE_UP_TO and target.differentiable
     return Objective(
-        lambda points: combined(*target.log_densities(points)),
-        gradients if with_gradients else None,
-        transformed,
+        lambda points: combined(*target.log_densities(points)), gradients if with_gradients else None, transformed
     )
 
 
@@ -59,9 +51,7 @@ def find_optima(
     count = 2 if dim > MANY_DIMENSIONS else 4 if draws_at_hand else 6
     optima = _climb(objective, target.draw_prior(SCREENED_DRAWS, rng), count, rng, scattered=False)
     if draws_at_hand or len(optima) < count or not _agree(optima):
-        optima += _climb(
-            objective, posterior_draws(), 3 if dim > MANY_DIMENSIONS else 10, rng, scattered=True
-        )
+        optima += _climb(objective, posterior_draws(), 3 if dim > MANY_DIMENSIONS else 10, rng, scattered=True)
     return sorted(optima, key=lambda optimum: -optimum.value)
 
 
@@ -77,9 +67,7 @@ def _agree(optima: list[Optimum]) -> bool:
     return all(optimum.shape is Shape.REGULAR for optimum in optima) and len(distinct_peaks(optima)) == 1
 
 
-def _climb(
-    objective: Objective, points: Array, count: int, rng: np.random.Generator, scattered: bool
-) -> list[Optimum]:
+def _climb(objective: Objective, points: Array, count: int, rng: np.random.Generator, scattered: bool) -> list[Optimum]:
     points = points[np.isfinite(points).all(axis=1)]
     points = points[rng.permutation(len(points))[: 5 * SCREENED_DRAWS]]
     values = objective.values(points)
@@ -92,9 +80,7 @@ def _climb(
     if scattered:
         starts = _far_apart(points[: max(9 * len(points) // 10, 1)] / scale, count)
     else:
-        starts = np.unique(np.geomspace(1, len(points) / 2, count).astype(int) - 1 + np.arange(count)) % len(
-            points
-        )
+        starts = np.unique(np.geomspace(1, len(points) / 2, count).astype(int) - 1 + np.arange(count)) % len(points)
     return [maximise(objective, points[start], scale, rng) for start in starts]
 
 

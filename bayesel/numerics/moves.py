@@ -113,9 +113,7 @@ class Mover:
         points, log_det, pull_back = self.proposal.outward(z)
         return self._evaluated(z, points, log_det, pull_back if gradients else None, with_q)
 
-    def _evaluated(
-        self, z: Array, points: Array, log_det: Array, pull_back: PullBack | None, with_q: bool
-    ) -> Walkers:
+    def _evaluated(self, z: Array, points: Array, log_det: Array, pull_back: PullBack | None, with_q: bool) -> Walkers:
         """Gradients are computed if `pull_back` is given. Moves at blend 1 can do without q."""
         base, log_q = self.proposal.base, np.zeros(len(z))
         if pull_back is None:
@@ -127,9 +125,7 @@ class Mover:
             slope_p = pull_back(by_prior + self.temperature * by_likelihood)
             log_q, slope_q = base.log_density_and_gradient(z) if with_q else (log_q, slope_p)
         log_p = log_prior + self.temperature * log_likelihood + log_det
-        return Walkers(
-            z, points, log_likelihood, np.where(np.isfinite(log_p), log_p, -np.inf), log_q, slope_p, slope_q
-        )
+        return Walkers(z, points, log_likelihood, np.where(np.isfinite(log_p), log_p, -np.inf), log_q, slope_p, slope_q)
 
     def _decide(self, walkers: Walkers, offer: Walkers, blend: float, extra: Array | float = 0.0) -> float:
         gain = blend * (offer.log_p - walkers.log_p) + (1 - blend) * (offer.log_q - walkers.log_q)
@@ -147,9 +143,7 @@ class Mover:
         count, leaps = len(walkers.z), self.tuning.leaps
         # A few much shorter leaps free walkers that sit where the curvature is unusually high.
         jitter = np.where(self.rng.random(count) < 0.1, 10 ** self.rng.uniform(-2, 0, count), 1)
-        size = (min(self.tuning.leap, 1.5 / leaps * 1.2) * jitter * self.rng.uniform(0.7, 1.3, count))[
-            :, None
-        ]
+        size = (min(self.tuning.leap, 1.5 / leaps * 1.2) * jitter * self.rng.uniform(0.7, 1.3, count))[:, None]
         angle = size * self._smooth if self._sites.size else size
         cosine, sine = np.cos(angle), np.sin(angle)
         momentum = self.rng.standard_normal(walkers.z.shape) * self._smooth
@@ -162,23 +156,14 @@ class Mover:
         rate = self._decide(walkers, state, blend, energy - np.einsum("nd,nd->n", momentum, momentum) / 2)
         if not self.tuning.frozen:
             self.tuning.leap = float(
-                np.clip(
-                    self.tuning.leap * (2 if rate > 0.95 else np.exp(rate - HAMILTONIAN_ACCEPTANCE)),
-                    1e-4,
-                    1.6,
-                )
+                np.clip(self.tuning.leap * (2 if rate > 0.95 else np.exp(rate - HAMILTONIAN_ACCEPTANCE)), 1e-4, 1.6)
             )
 
     def _walk(self, walkers: Walkers, blend: float) -> None:
         """A random walk with the shape of a random component, at a random scale."""
         base, count = self.proposal.base, len(walkers.z)
         component = self.rng.choice(len(base.weights), count, p=base.weights)
-        scale = (
-            self.tuning.walk
-            * 2.38
-            / np.sqrt(self._smooth.sum())
-            * np.exp(0.6 * self.rng.normal(size=(count, 1)))
-        )
+        scale = self.tuning.walk * 2.38 / np.sqrt(self._smooth.sum()) * np.exp(0.6 * self.rng.normal(size=(count, 1)))
         z = walkers.z + scale * base.shaped(self.rng.standard_normal(walkers.z.shape), component)
         rate = self._decide(walkers, self._walkers(z, gradients=False, with_q=blend < 1), blend)
         if not self.tuning.frozen:

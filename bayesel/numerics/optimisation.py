@@ -43,9 +43,7 @@ class Optimum:
     point: Array
     value: float
     shape: Shape
-    basis: (
-        Array  # if regular, basis @ basis.T is the inverse of minus the Hessian; if flat, the flat directions
-    )
+    basis: Array  # if regular, basis @ basis.T is the inverse of minus the Hessian; if flat, the flat directions
 
     @property
     def log_volume(self) -> float:
@@ -71,7 +69,7 @@ def maximise(objective: Objective, start: Array, scale: Array, rng: np.random.Ge
 
 
 def _newton(objective: Objective, start: Array, basis: Array) -> Optimum:
-    point, value, stalls = start, float(objective.values(start[None])[0]), 0
+    point, value, stalls = start, float(objective.values(start[None])[0]), 0.0
     if not len(start):
         return Optimum(point, value, Shape.REGULAR, basis)
     for _ in range(MAX_ITERATIONS):
@@ -84,9 +82,7 @@ def _newton(objective: Objective, start: Array, basis: Array) -> Optimum:
         curvatures, rotation = np.linalg.eigh(curvature)
         basis = basis @ rotation
         longest = np.abs(basis[objective.transformed]).max(axis=0, initial=1e-300)
-        growth = np.minimum(
-            np.maximum(np.abs(curvatures), MAX_GROWTH**-2) ** -0.5, LONGEST_LOG_BASIS / longest
-        )
+        growth = np.minimum(np.maximum(np.abs(curvatures), MAX_GROWTH**-2) ** -0.5, LONGEST_LOG_BASIS / longest)
         basis = basis * growth
         step = growth * (slope @ rotation)
         if curvatures[0] < -0.5 and abs(step[0]) < 0.1:  # leave a saddle
@@ -121,9 +117,7 @@ def _stencil_width(value: float) -> float:
     return float(np.clip((1e-14 * abs(value)) ** 0.25, 2e-3, 0.1))
 
 
-def _derivatives(
-    objective: Objective, point: Array, basis: Array, width: float
-) -> tuple[Array, Array] | None:
+def _derivatives(objective: Objective, point: Array, basis: Array, width: float) -> tuple[Array, Array] | None:
     """The gradient and minus the Hessian along the basis, or None if the stencil meets a wall."""
     steps, dim = width * basis.T, len(point)
     if objective.gradients is not None:
@@ -179,9 +173,7 @@ def _evolve(objective: Objective, start: Optimum, scale: Array, rng: np.random.G
             best, best_value = cloud[elite[0]], float(values[elite[0]])
         if np.ptp(values[elite]) < 1e-8 + 1e-14 * abs(best_value):
             break
-        if np.ptp(values[elite]) > 0.01 and _exhausts_floating_point(
-            objective, start.point, best, factor * 100
-        ):
+        if np.ptp(values[elite]) > 0.01 and _exhausts_floating_point(objective, start.point, best, factor * 100):
             return Optimum(best, best_value, Shape.UNBOUNDED, factor)
         # Spread is measured about the old centre, so that the cloud stretches along a slope.
         learnt = 0.5 * np.eye(dim) + 0.5 * noise[elite].T @ noise[elite] / len(elite)
@@ -198,9 +190,7 @@ def escape_direction(objective: Objective, optimum: Optimum, origin: Array) -> A
     # Escapes within the transformed columns come first: they end on the edge of the prior's support.
     for ray in np.vstack([rays * objective.transformed, rays]):
         with np.errstate(all="ignore"):
-            ahead, further, *behind = (
-                objective.values(point + np.outer([0.3, 1, -1, -2], ray)) - optimum.value
-            )
+            ahead, further, *behind = objective.values(point + np.outer([0.3, 1, -1, -2], ray)) - optimum.value
         if min(ahead, further) > -1e-5 and min(behind) < -1e-4:
             return ray
     return None

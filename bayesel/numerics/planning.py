@@ -71,7 +71,7 @@ class Planner:
             if pilot is not None and (allowance.used_up or self._good_enough(pilot)):
                 break
             population.try_harder(FINAL_COMPONENTS)
-            before, pool = population.log_likelihood, []
+            before, pool = population.log_likelihood, list[Array]()
             while len(pool) * len(before) < self._pool_size and not (pool and allowance.used_up):
                 population.move(best, allowance)
                 pool.append(population.points)
@@ -117,9 +117,7 @@ class Planner:
         if len(missed):
             replaced = population.rng.random(len(population.points)) < 0.2
             population.points[replaced] = population.rng.choice(missed, replaced.sum())
-        if heavy_tail and (
-            annealer.temperatures > 1 or self._caution > SAFETY or sample.efficiency < FAIR_EFFICIENCY
-        ):
+        if heavy_tail and (annealer.temperatures > 1 or self._caution > SAFETY or sample.efficiency < FAIR_EFFICIENCY):
             self._fewest_temperatures = max(2 * annealer.temperatures, 4)
         self._caution *= 1.5
 
@@ -137,9 +135,7 @@ class Planner:
 
     def _good_enough(self, pilot: Weighted) -> bool:
         needed = SAFETY * pilot.relative_variance / self._settings.tolerance**2
-        return pilot.efficiency >= GOOD_EFFICIENCY and (
-            needed < 3 * self._pool_size or pilot.efficiency > 0.9
-        )
+        return pilot.efficiency >= GOOD_EFFICIENCY and (needed < 3 * self._pool_size or pilot.efficiency > 0.9)
 
     def _draw_count(self, annealer: Annealer, pilot: Weighted) -> int:
         needed = min(self._caution * _expected_variance(pilot) / self._settings.tolerance**2, 1e18)
@@ -169,5 +165,5 @@ def _trusted(pilot: Weighted) -> bool:
 def _settled(options: list[tuple[Annealer, Weighted]]) -> bool:
     """Whether more annealing is unlikely to pay."""
     pilot = options[-1][1]
-    possible = np.isfinite(pilot.log_weights).mean()  # annealing cannot revive impossible draws
+    possible = float(np.isfinite(pilot.log_weights).mean())  # annealing cannot revive impossible draws
     return pilot.efficiency >= (FAIR_EFFICIENCY if len(options) == 1 else 0.33) * possible > 0

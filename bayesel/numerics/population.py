@@ -45,9 +45,7 @@ class Population:
         """Allow richer fits from now on. False if there is nothing richer."""
         gradients = self._smooth_dim >= GRADIENTS_PAY_FROM and self.target.differentiable
         before = self.effort
-        self.effort = replace(
-            before, gradients=gradients, warps=True, components=max(components, before.components)
-        )
+        self.effort = replace(before, gradients=gradients, warps=True, components=max(components, before.components))
         return self.effort != before
 
     def settle(self, allowance: Allowance, patient: bool) -> None:
@@ -92,10 +90,7 @@ class Population:
             start = _standardised(walkers)
             for _ in range(1 if self._well_served else math.ceil(LOCAL_EVALUATIONS / mover.step_cost)):
                 mover.step(walkers)
-                if (
-                    np.mean(start * _standardised(walkers), axis=0).max() < LARGEST_CORRELATION
-                    or allowance.used_up
-                ):
+                if np.mean(start * _standardised(walkers), axis=0).max() < LARGEST_CORRELATION or allowance.used_up:
                     break
         self.points, self.log_likelihood = walkers.points, walkers.log_likelihood
 

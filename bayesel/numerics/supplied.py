@@ -33,21 +33,20 @@ def integrate_from_draws(
     target: Target, chains: Array, settings: Settings, rng: np.random.Generator, report: Report
 ) -> Integral:
     """`chains` has shape (chains, draws, columns)."""
+    dim = len(target.coordinates.names)
     meter = Metered(target, settings.budget)
     with np.errstate(all="ignore"):
-        folded = best_folding(
-            meter, find_symmetry(meter, chains[0]), chains.reshape(-1, chains.shape[-1]), rng
-        )
-        chains = fold(folded, chains.reshape(-1, chains.shape[-1])).reshape(chains.shape)
+        folded = best_folding(meter, find_symmetry(meter, chains[0]), chains.reshape(-1, dim), rng)
+        chains = fold(folded, chains.reshape(-1, dim)).reshape(chains.shape)
         first, second = np.array_split(chains, 2, axis=1)
-        starts = first.reshape(-1, chains.shape[-1])
+        starts = first.reshape(-1, dim)
         population = Population(folded, starts[:: math.ceil(len(starts) / MOST_PARTICLES)], rng)
         population.log_likelihood = folded.log_densities(population.points)[1]
         plain_estimates = []
 
         def estimator(annealer: Annealer, sample: Weighted) -> tuple[float, float]:
             thinned = second[:, :: math.ceil(second[..., 0].size * annealer.cost / MOST_BRIDGED_EVALUATIONS)]
-            backward = annealer.backward(thinned.reshape(-1, chains.shape[-1])).reshape(thinned.shape[:2])
+            backward = annealer.backward(thinned.reshape(-1, dim)).reshape(thinned.shape[:2])
             plain_estimates.append((sample.log_mean, sample.standard_error))
             return bridge(sample.log_weights, backward)
 
@@ -71,20 +70,16 @@ def _check_chains(target: Target, r_hat: Array) -> str | None:
 
 def _check_distribution(target: Target, chains: Array, reference: Array) -> str | None:
     """Compare the chains with exact draws, in each column and in the log density."""
-    flat = chains.reshape(-1, chains.shape[-1])
+    flat = chains.reshape(-1, reference.shape[1])
     flat, reference = (np.column_stack([x, sum(target.log_densities(x))]) for x in (flat, reference))
     cuts = np.quantile(reference, LEVELS, axis=0)[:, None]
     below, expected = flat <= cuts, (reference <= cuts).mean(axis=1)
     shifts = np.abs(below.mean(axis=1) - expected)
     differs = np.zeros(flat.shape[1], bool)
     for level, column in zip(*np.nonzero(shifts > NEGLIGIBLE_SHIFT), strict=True):
-        size = chain_effective_size(
-            flat[:, column].argsort().argsort().reshape(chains.shape[:2]).astype(float)
-        )
+        size = chain_effective_size(flat[:, column].argsort().argsort().reshape(chains.shape[:2]).astype(float))
         variance = max(expected[level, column] * (1 - expected[level, column]), 0.05)
-        differs[column] |= shifts[level, column] > LARGEST_Z * math.sqrt(
-            variance * (1 / size + 2 / len(reference))
-        )
+        differs[column] |= shifts[level, column] > LARGEST_Z * math.sqrt(variance * (1 / size + 2 / len(reference)))
     if not differs.any():
         return None
     where = quoted(target.coordinates.owners(differs[:-1])) or "their joint density"

@@ -60,9 +60,7 @@ def find_symmetry(target: Target, points: Array) -> Relabelling | None:
     return next((guess for guess in target.relabellings() if _is_symmetry(target, guess, points)), None)
 
 
-def best_folding(
-    target: Target, symmetry: Relabelling | None, points: Array, rng: np.random.Generator
-) -> Target:
+def best_folding(target: Target, symmetry: Relabelling | None, points: Array, rng: np.random.Generator) -> Target:
     """`target` folded if that makes `points` simpler, as it does once components have separated."""
     target = unfolded(target)
     if symmetry is None or (key := _best_key(target, symmetry, points)) is None:

@@ -41,9 +41,7 @@ class Tempered:
     complete: bool  # False if the allowance forced a leap to the posterior
 
 
-def temper(
-    target: Target, particles: int, rng: np.random.Generator, allowance: Allowance, report: Report
-) -> Tempered:
+def temper(target: Target, particles: int, rng: np.random.Generator, allowance: Allowance, report: Report) -> Tempered:
     points, log_likelihood = _start(target, particles, rng)
     population, symmetry = Population(target, points, rng), find_symmetry(target, points)
     population.log_likelihood, population.temperature = log_likelihood, 0.0
@@ -71,7 +69,8 @@ def temper(
 
 def _start(target: Target, particles: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Prior draws that make the data possible, and their log likelihoods."""
-    found, values, batches = [], [], 0
+    found: list[Array] = []
+    values, batches = [], 0
     while sum(map(len, found)) < particles / 2 and batches < MAX_PRIOR_BATCHES:
         points = target.draw_prior(particles, rng)
         points = points[np.isfinite(points).all(axis=1)]

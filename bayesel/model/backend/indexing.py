@@ -67,9 +67,7 @@ def _positions(shape: tuple[int, ...], layout: tuple, indices: list[np.ndarray])
         return template[tuple(unflatten_index_variables([index[0] for index in indices], layout))][None]
     ndim = max(index.ndim for index in indices)
     aligned = [
-        index[0]
-        if len(index) == 1
-        else index.reshape(len(index), *[1] * (ndim - index.ndim), *index.shape[1:])
+        index[0] if len(index) == 1 else index.reshape(len(index), *[1] * (ndim - index.ndim), *index.shape[1:])
         for index in indices
     ]
     entries = unflatten_index_variables(aligned, layout)

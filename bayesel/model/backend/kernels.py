@@ -191,9 +191,7 @@ def _solve_triangular(lower: bool, b_ndim: int, matrix: np.ndarray, b: np.ndarra
     solution = np.empty(batch + b.shape[-2:])
     half = size // 2
     if np.prod(batch) * b.shape[-1] > size:
-        solution[..., :half, :] = first = _solve_triangular(
-            True, 2, matrix[..., :half, :half], b[..., :half, :]
-        )
+        solution[..., :half, :] = first = _solve_triangular(True, 2, matrix[..., :half, :half], b[..., :half, :])
         rest = b[..., half:, :] - matrix[..., half:, :half] @ first
         solution[..., half:, :] = _solve_triangular(True, 2, matrix[..., half:, half:], rest)
         return solution

@@ -26,15 +26,7 @@ from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, I
 from bayesel.errors import BayeselError
 from bayesel.model.backend.indexing import has_fixed_shape
 from bayesel.model.backend.kernels import Kernel, kernel_for
-from bayesel.model.backend.rewriting import (
-    core_op,
-    fold_constants,
-    inline,
-    rebuild,
-    scalar_op,
-    tidy,
-    vectorise,
-)
+from bayesel.model.backend.rewriting import core_op, fold_constants, inline, rebuild, scalar_op, tidy, vectorise
 
 CHUNK_ELEMENTS = 2**16  # the largest temporary; a few of these fit in a core's cache
 MAX_CHUNK_ELEMENTS = 2**21
@@ -68,9 +60,7 @@ class Program:
         pieces = list(self.chunks(*arguments, rng=rng))
         return [np.concatenate(output) for output in zip(*pieces, strict=True)]
 
-    def chunks(
-        self, *arguments: np.ndarray, rng: np.random.Generator | None = None
-    ) -> Iterator[list[np.ndarray]]:
+    def chunks(self, *arguments: np.ndarray, rng: np.random.Generator | None = None) -> Iterator[list[np.ndarray]]:
         """The outputs for a few points at a time, so that callers can reduce them as they come."""
         batched, shared = arguments[: self._count], arguments[self._count :]
         largest, _ = self._measure(batched, shared)
@@ -83,11 +73,7 @@ class Program:
         return self._measure(arguments[: self._count], arguments[self._count :])[1]
 
     def _evaluate(
-        self,
-        batched: Sequence[np.ndarray],
-        shared: Sequence[np.ndarray],
-        rng: Any,
-        sizes: list[int] | None = None,
+        self, batched: Sequence[np.ndarray], shared: Sequence[np.ndarray], rng: Any, sizes: list[int] | None = None
     ) -> list[np.ndarray]:
         with np.errstate(all="ignore"):
             results = self._run([*batched, *shared], rng, sizes)
@@ -120,9 +106,7 @@ def _evaluate_both_branches(node: Apply, inputs: list[Variable]) -> list[Variabl
     return [pt.switch(condition, a, b) for a, b in zip(branches[:count], branches[count:], strict=True)]
 
 
-def _vectorised(
-    outputs: list[Variable], inputs: Sequence[Variable], batched: list[Variable]
-) -> list[Variable]:
+def _vectorised(outputs: list[Variable], inputs: Sequence[Variable], batched: list[Variable]) -> list[Variable]:
     try:
         results = vectorise(outputs, dict(zip(inputs, batched, strict=True)))
     except (NotImplementedError, TypeError) as error:
@@ -157,7 +141,7 @@ class _Interpreter:
             self._steps.append((node, kernel, random, reads, [slots[x] for x in node.outputs], frees))
 
     def __call__(self, arguments: list[np.ndarray], rng: Any, sizes: list[int] | None) -> list[np.ndarray]:
-        values = [*arguments, *self._initial[len(arguments) :]]
+        values: list[Any] = [*arguments, *self._initial[len(arguments) :]]
         for node, kernel, random, reads, writes, frees in self._steps:
             operands = [values[slot] for slot in reads]
             if random:
@@ -192,9 +176,7 @@ def _compiled_loop(
     inputs: Sequence[Variable], outputs: list[Variable], batched: list[Variable], shared: Sequence[Variable]
 ) -> Callable[..., list[np.ndarray]]:
     core = OpFromGraph([*inputs, *shared], outputs, on_unused_input="ignore")
-    looped = vectorize_graph(
-        core(*inputs, *shared, return_list=True), dict(zip(inputs, batched, strict=True))
-    )
+    looped = vectorize_graph(core(*inputs, *shared, return_list=True), dict(zip(inputs, batched, strict=True)))
     function = pytensor.function([*batched, *shared], looped, mode="NUMBA", on_unused_input="ignore")
     elements = sum(np.size(x.data) for x in ancestors(outputs) if isinstance(x, Constant))
 

@@ -81,7 +81,7 @@ def inline(outputs: Sequence[Variable], kinds: type | tuple[type, ...] = OpFromG
     def opened(node: Apply, inputs: list[Variable]) -> Sequence[Variable] | None:
         nonlocal found
         op = core_op(node)
-        if not isinstance(op, kinds):
+        if not issubclass(type(op), kinds):
             return None
         found = True
         if op is node.op:
@@ -145,9 +145,7 @@ def _settle(node: Apply, inputs: list[Variable]) -> Sequence[Variable] | None:
     if isinstance(node.op, Shape | Shape_i) and None not in (shape := inputs[0].type.shape):
         return [pt.constant(np.array(shape if isinstance(node.op, Shape) else shape[node.op.i], "int64"))]
     if all(isinstance(x, Constant) for x in inputs) and not hasattr(node.op, "fgraph"):
-        folded = unconditional_constant_folding.transform(
-            None, node.clone_with_new_inputs(inputs, strict=False)
-        )
+        folded = unconditional_constant_folding.transform(None, node.clone_with_new_inputs(inputs, strict=False))
         return folded or None
     if None in getattr(node.outputs[0].type, "shape", ()) and not hasattr(node.op, "fgraph"):
         return node.op.make_node(*inputs).outputs

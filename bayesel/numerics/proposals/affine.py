@@ -32,17 +32,11 @@ class Affine:
         return float(np.log(self.scale).sum() + np.log(self.stretch).sum())
 
     def inward(self, x: Array) -> tuple[Array, Array]:
-        return self._stretched((x - self._offset(x)) / self.scale, 1 / self.stretch), np.full(
-            len(x), self.log_det
-        )
+        return self._stretched((x - self._offset(x)) / self.scale, 1 / self.stretch), np.full(len(x), self.log_det)
 
     def outward(self, z: Array) -> tuple[Array, Array, PullBack]:
         x = self._offset(z) + self.scale * self._stretched(z, self.stretch)
-        return (
-            x,
-            np.full(len(z), self.log_det),
-            lambda slope: self._stretched(slope * self.scale, self.stretch),
-        )
+        return (x, np.full(len(z), self.log_det), lambda slope: self._stretched(slope * self.scale, self.stretch))
 
     def _offset(self, points: Array) -> Array:
         return self.centre + points[:, self.discrete] @ self.shift if self.discrete.size else self.centre
@@ -53,10 +47,7 @@ class Affine:
 
 def fit_standardising(sample: Sample) -> Affine:
     points, dim = trimmed(sample.points), len(sample.discrete)
-    centre, scale = (
-        np.where(sample.discrete, 0, points.mean(axis=0)),
-        np.where(sample.discrete, 1, spread(points)),
-    )
+    centre, scale = (np.where(sample.discrete, 0, points.mean(axis=0)), np.where(sample.discrete, 1, spread(points)))
     return Affine(centre, scale, np.empty((dim, 0)), np.empty(0), np.empty(0, np.intp), np.empty((0, dim)))
 
 
@@ -66,9 +57,7 @@ def fit_whitening(sample: Sample, held_out: Array) -> Affine:
     shift = _regression_on_discrete(sample, points) * ~sample.discrete
     points = points - sample.points[:, sample.discrete] @ shift
     centre, scale = points.mean(axis=0) * ~sample.discrete, np.where(sample.discrete, 1, spread(points))
-    diagonal = Affine(
-        centre, scale, np.empty((len(scale), 0)), np.empty(0), np.flatnonzero(sample.discrete), shift
-    )
+    diagonal = Affine(centre, scale, np.empty((len(scale), 0)), np.empty(0), np.flatnonzero(sample.discrete), shift)
     smooth, fits = ~sample.discrete, []
     standard = ((points - centre) / scale)[:, smooth]
     if sample.gradients is not None:
@@ -84,9 +73,7 @@ def fit_whitening(sample: Sample, held_out: Array) -> Affine:
     return min(fits, key=lambda fit: np.log(spread(trimmed(fit.inward(held_out)[0]))).sum() + fit.log_det)
 
 
-def _with_axes(
-    diagonal: Affine, smooth: Mask, variances: Array, directions: Array, held_out: Array
-) -> Affine:
+def _with_axes(diagonal: Affine, smooth: Mask, variances: Array, directions: Array, held_out: Array) -> Affine:
     order = np.argsort(-np.abs(np.log(variances)))
     variances, axes = variances[order], np.zeros((len(smooth), len(order)))
     axes[smooth] = directions[:, order]
@@ -135,9 +122,7 @@ def _matched_axes(points: Array, gradients: Array) -> tuple[Array, Array]:
     ridge = GRADIENT_RIDGE if count > 3 * dim else 0.01
     precisions, axes = _principal_axes(gradients)
     roots = np.sqrt(precisions + ridge)
-    squares, rotation = np.linalg.eigh(
-        np.outer(roots, roots) * (_second_moment(points @ axes) + ridge * np.eye(dim))
-    )
+    squares, rotation = np.linalg.eigh(np.outer(roots, roots) * (_second_moment(points @ axes) + ridge * np.eye(dim)))
     root = axes / roots @ (rotation * np.maximum(squares, SMALLEST_EIGENVALUE) ** 0.25)
     variances, directions = np.linalg.eigh(root @ root.T)
     return np.maximum(variances, SMALLEST_EIGENVALUE), directions

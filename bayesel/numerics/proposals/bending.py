@@ -42,9 +42,7 @@ class Bend:
             result = gradient.copy()
             result[:, self.children] = own = gradient[:, self.children] * scale
             by_feature = self.mean @ own.T + self.log_scale @ (own * shifted + 1).T
-            result[:, self.hubs] += (by_feature.reshape(-1, *t.shape) * _slopes(t)).sum(
-                axis=0
-            ).T / self.hub_scale
+            result[:, self.hubs] += (by_feature.reshape(-1, *t.shape) * _slopes(t)).sum(axis=0).T / self.hub_scale
             return result
 
         return x, log_scale.sum(axis=1), pull_back
@@ -180,8 +178,6 @@ def _log_variance(features: Array, squares: Array, effective_size: float) -> Arr
     coefficients = basis.T @ np.log(squares) / len(basis)
     coefficients[0] += 1.27  # minus the mean of a log χ²
     for _ in range(SCORING_STEPS):
-        coefficients += (
-            basis.T @ (np.minimum(squares * np.exp(-basis @ coefficients), 20) - 1) / len(basis) / 2
-        )
+        coefficients += basis.T @ (np.minimum(squares * np.exp(-basis @ coefficients), 20) - 1) / len(basis) / 2
     coefficients[0] = 0
     return change @ _shrunk(coefficients, 2 / effective_size)

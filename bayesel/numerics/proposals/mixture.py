@@ -41,7 +41,7 @@ class Mixture:
         z = self.shaped(z, component) + self.means[component] @ self.axes.T
         for index, tables in enumerate(self.tables):
             own = np.flatnonzero(component == index)
-            z[np.ix_(own, self.discrete)] = tables.sample(len(own), rng)
+            z[own[:, None], np.flatnonzero(self.discrete)] = tables.sample(len(own), rng)
         return z
 
     def shaped(self, noise: Array, component: Indices) -> Array:
@@ -73,9 +73,7 @@ class Mixture:
         squares = np.einsum("ckn,ckn->cn", residuals, residuals)
         if len(along) < dim:
             smooth = z[:, ~self.discrete] if self.tables else z
-            squares += np.maximum(
-                np.einsum("nd,nd->n", smooth, smooth) - np.einsum("kn,kn->n", along, along), 0
-            )
+            squares += np.maximum(np.einsum("nd,nd->n", smooth, smooth) - np.einsum("kn,kn->n", along, along), 0)
         squares = np.fmin(squares, 1e300)
         t_constant = lgamma((DEGREES + dim) / 2) - lgamma(DEGREES / 2) - dim / 2 * log(DEGREES * pi)
         heavy = log(HEAVY_SHARE) + t_constant - (DEGREES + dim) / 2 * np.log1p(squares / DEGREES)
@@ -151,9 +149,7 @@ def _fitted(
         limits = coordinates.lower[sample.discrete], coordinates.upper[sample.discrete]
         levels = sample.points[:, sample.discrete]
         tables = tuple(fit_tables(levels, row * sample.independent_share, *limits) for row in membership)
-    return Mixture(
-        sample.discrete, axes, counts / counts.sum(), means, np.linalg.cholesky(covariances), tables
-    )
+    return Mixture(sample.discrete, axes, counts / counts.sum(), means, np.linalg.cholesky(covariances), tables)
 
 
 def _split(features: Array, labels: Indices, least: float) -> Array:
@@ -185,9 +181,7 @@ def _best_cuts(features: Array) -> tuple[Array, Array]:
     )
     gains = np.zeros_like(variances[0])
     for part, variance in zip((share, 1 - share), variances, strict=True):
-        gains += part * (
-            np.log(part) - np.log(np.maximum(variance / overall, 0) + 1e-3 + 1 / (part * count)) / 2
-        )
+        gains += part * (np.log(part) - np.log(np.maximum(variance / overall, 0) + 1e-3 + 1 / (part * count)) / 2)
     # Any cut through one normal costs about its entropy; forgiving part of that favours even cuts.
     gains -= 0.3 * (share * np.log(share) + (1 - share) * np.log1p(-share))
     gains[ordered[1:] == ordered[:-1]] = -np.inf

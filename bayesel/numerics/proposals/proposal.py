@@ -78,9 +78,7 @@ def fit_proposal(
         gradients = np.nan_to_num(slopes.prior + temperature * slopes.likelihood, posinf=0, neginf=0)
     # Whole runs are held out, so that copies of one draw do not fall on both sides.
     held_out = np.arange(len(points)) * 40 // len(points) % 4 == 3
-    start = _Draft(
-        (), Sample(points, gradients, target.coordinates.discrete, independent_share), held_out, 0.0
-    )
+    start = _Draft((), Sample(points, gradients, target.coordinates.discrete, independent_share), held_out, 0.0)
     plain = best = _Whitened(start.standardised(), target.coordinates)
     if effort.warps:
         if target.hierarchy.children.size:

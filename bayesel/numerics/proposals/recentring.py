@@ -41,9 +41,7 @@ class Recentring:
             lever, total = mean + value - 2 * location, gradient
             for _ in range(self.hierarchy.depth):
                 own = total[:, children]
-                by_log_scale = (own * lever + 1) * prior_share - (
-                    own * value + 1
-                ) * self.hierarchy.non_centred
+                by_log_scale = (own * lever + 1) * prior_share - (own * value + 1) * self.hierarchy.non_centred
                 total = gradient + self.hierarchy.pull_back(x, own * prior_share, by_log_scale)
             total[:, children] *= sd
             return total
@@ -80,9 +78,7 @@ def fit_recentring(target: Target, points: Array, temperature: float, rng: np.ra
     nudge = 0.1 * np.fmin(width, scale) * rng.choice([-1, 1], effects.shape)
     nudged = points.copy()
     nudged[:, children] += nudge / unit
-    slope, moved = (
-        temperature * target.gradients(x).likelihood[:, children] / unit for x in (points, nudged)
-    )
+    slope, moved = (temperature * target.gradients(x).likelihood[:, children] / unit for x in (points, nudged))
     precision = np.maximum(trimmed((slope - moved) / nudge, 0.1).mean(axis=0), 0)
     centre = np.median(effects, axis=0)
     pull = trimmed(slope + precision * (effects - centre), 0.1).mean(axis=0)

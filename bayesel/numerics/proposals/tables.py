@@ -54,6 +54,4 @@ def fit_tables(values: Array, weights: Array, lower: Array, upper: Array) -> Tab
     counts = np.bincount(cells.ravel(), np.repeat(weights, columns), columns * bins).reshape(columns, bins)
     counts += (np.arange(bins) < used[:, None]) * 0.5
     tail_share = np.where(complete, 0, TAIL_SHARE / columns)
-    return Tables(
-        start, width, counts / counts.sum(axis=1, keepdims=True), tail_share, start + span / 2, span / 2
-    )
+    return Tables(start, width, counts / counts.sum(axis=1, keepdims=True), tail_share, start + span / 2, span / 2)

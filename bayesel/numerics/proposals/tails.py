@@ -59,9 +59,7 @@ def fit_tails(sample: Sample) -> Tails | None:
     first, second, jacobian = (x.sum(axis=2) / QUANTILES for x in (sizes, sizes**2, (powers - 1) * log_size))
     # The first axis runs over the left exponent, the second over the right.
     variance = second[:, None, 0] + second[None, :, 1] - (first[None, :, 1] - first[:, None, 0]) ** 2
-    scores = (jacobian[:, None, 0] + jacobian[None, :, 1] - np.log(variance) / 2).reshape(
-        len(POWERS) ** 2, -1
-    )
+    scores = (jacobian[:, None, 0] + jacobian[None, :, 1] - np.log(variance) / 2).reshape(len(POWERS) ** 2, -1)
     scores = np.nan_to_num(scores, nan=-np.inf, neginf=-1e300)
     unchanged = int(np.argmax(POWERS == 1)) * (len(POWERS) + 1)
     gains = scores.max(axis=0) - scores[unchanged]

@@ -1,0 +1,50 @@
+"""Shared by the tests: quiet, seeded calls, and small models with closed forms."""
+
+from functools import partial
+
+import numpy as np
+import pymc as pm
+from scipy import stats
+
+import bayesel as bs
+
+QUIET = {"random_seed": 1, "progressbar": False}
+evidence, compare, mle = (partial(call, **QUIET) for call in (bs.evidence, bs.compare, bs.mle))
+
+
+def assert_evidence(result, truth, rounding=1e-6):
+    assert result.reliable, result.notes
+    assert result.se <= 0.01
+    assert abs(result.log_evidence - truth) <= 4 * result.se + rounding
+
+
+def normal_data(size=30, mean=0.4, seed=0):
+    return np.random.default_rng(seed).normal(mean, 1, size)
+
+
+def fixed_mean(y, mean=0.0):
+    with pm.Model() as model:
+        pm.Normal("y", mean, 1, observed=y)
+    return model
+
+
+def normal_mean(y, scale=1.0, name="y", **prior):
+    with pm.Model() as model:
+        pm.Normal(name, pm.Normal("mu", 0, scale, **prior), 1, observed=y)
+    return model
+
+
+def normal_mean_evidence(y, scale=1.0):
+    y, n = np.atleast_1d(y), np.size(y)
+    mean_only = stats.norm.logpdf(y.mean(), 0, np.sqrt(scale**2 + 1 / n))
+    return mean_only + stats.norm.logpdf(y, y.mean()).sum() - stats.norm.logpdf(0, 0, n**-0.5)
+
+
+def normal_mean_posterior(y, scale=1.0):
+    precision = len(y) + scale**-2
+    return stats.norm(np.sum(y) / precision, precision**-0.5)
+
+
+def normal_mean_predictive(y, scale=1.0):
+    posterior = normal_mean_posterior(y, scale)
+    return stats.norm(posterior.mean(), np.sqrt(1 + posterior.var()))
