@@ -72,10 +72,7 @@ def hierarchy(groups=300, between=0.7, within=1.0, centred=True):
     group, y = grouped(groups, between, within, seed=2)
     with pm.Model() as model:
         mu, tau, sigma = pm.Normal("mu", 0, 5), pm.HalfNormal("tau", 2), pm.HalfNormal("sigma", 2)
-        if centred:
-            effect = pm.Normal("effect", mu, tau, shape=groups)
-        else:
-            effect = mu + tau * pm.Normal("z", shape=groups)
+        effect = pm.Normal("effect", mu, tau, shape=groups) if centred else mu + tau * pm.Normal("z", shape=groups)
         pm.Normal("y", effect[group], sigma, observed=y)
 
     def density(tau, log_sigma):

@@ -48,7 +48,7 @@ def test_mixture_of_two_normal_predictives():
 def test_wildly_unequal_evidence():
     models = {str(gap): fixed_mean([0.0], np.sqrt(2 * gap)) for gap in (0, 10, 1000)}
     result = compare(models, criteria=["evidence"])
-    close(result.weights(), [1, np.exp(-10), 0], atol=1e-8)
+    close(result.weights(), special.softmax([0, -10, -1000]), atol=1e-8)
     assert result.average().sample(1000).posterior_predictive["y"].size == 1000
 
 
@@ -217,7 +217,7 @@ def test_one_of_several_responses_is_chosen_by_name():
     with pm.Model() as model:
         pm.Normal("control", pm.Normal("a"), 1, observed=y)
         pm.Normal("treated", pm.Normal("b"), 1, observed=y + 1)
-    with pytest.raises(bs.BayeselError, match="'control', 'treated'.*var_name"):
+    with pytest.raises(bs.BayeselError, match=r"'control', 'treated'.*var_name"):
         average_of(model).mean()
     close(average_of(model, var_name="treated").mean(), normal_mean_predictive(y + 1).mean(), atol=0.01)
 

@@ -15,13 +15,13 @@ from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.shape import Shape, Shape_i
-from pytensor.tensor.subtensor import AdvancedSubtensor
+from pytensor.tensor.subtensor import AdvancedSubtensor, unflatten_index_variables
 
 from bayesel.errors import BayeselError, quoted
 from bayesel.model.backend.program import Program
 from bayesel.model.backend.rewriting import fold_constants, rebuild, simplify, static_shape, substitute
 from bayesel.model.distributions import is_random, whole_of_partly_observed
-from bayesel.model.graph import constant_like, named_like
+from bayesel.model.graph import constant_like, evaluate, named_like
 from bayesel.model.posterior import Posterior
 
 MERGED_FROM = 5  # rows; a shorter constant may as well be a list of weights or probabilities
@@ -78,12 +78,14 @@ class ResponseTemplate:
         distribution = self._with_common_rows_merged(self._distribution)
         if data is not None:
             distribution = self._for_new_rows(distribution, given)
+            self._check_indices(distribution, given)
         rows = self._log_densities(distribution, given).shape[1:]
 
         def apply(function: Callable, value: Variable) -> Variable:
             return self._filled([self._unsized(function(distribution, value, warn_rvs=False))], given)[0]
 
-        (resized,) = self._filled([change_dist_size(distribution, rows)], given)
+        sizes = {slot: pt.constant(np.int64(length)) for slot, length in zip(self._size, rows, strict=True)}
+        (resized,) = self._filled(substitute([distribution], sizes), given)
         return Response(resized, () if math.prod(rows) == 1 and not (self._by_row and given) else rows, apply)
 
     def _for_new_rows(self, distribution: Variable, given: Containers) -> Variable:
@@ -111,6 +113,24 @@ class ResponseTemplate:
             pass
         raise BayeselError(f"{self.name!r} cannot be predicted at new rows, because {self._obstacle(distribution)}")
 
+    def _check_indices(self, distribution: Variable, given: Containers) -> None:
+        """A new group has no parameter, and pandas codes it as −1, which NumPy would read as the last."""
+        for node in toposort([distribution]):
+            if not isinstance(node.op, AdvancedSubtensor):
+                continue
+            for axis, index in enumerate(unflatten_index_variables(node.inputs[1:], node.op.idx_list)):
+                used = set() if isinstance(index, slice) else set(ancestors([index]))
+                keys = [key for key in given if self._slots[key] in used]
+                if not keys or index.dtype == "bool" or not used.isdisjoint(self._parameters):
+                    continue
+                new, old = (evaluate(self._filled([index], values)[0]) for values in (given, {}))
+                length = static_shape(self._filled([node.inputs[0]], {})[0])[axis]
+                if new.dtype.kind == "f" or new.max() >= length or new.min() < min(old.min(), 0):
+                    raise BayeselError(
+                        f"{quoted(keys)} picks one of {length} fitted levels, so must hold whole numbers from 0 to "
+                        f"{length - 1}. A level that the model has not seen cannot be predicted."
+                    )
+
     def _obstacle(self, distribution: Variable) -> str:
         inputs = [x for x in ancestors([self._log_density(distribution)]) if x.owner is None]
         fixed = [x for x in inputs if self._training_rows in getattr(x.type, "shape", ())]
@@ -126,11 +146,11 @@ class ResponseTemplate:
     def _with_summaries_fixed(self, distribution: Variable, probe: Containers) -> Variable:
         """Whatever is computed from all the rows, such as a mean to centre on, keeps its training value."""
         from_rows, from_parameters = {self._slots[key] for key in probe}, set(self._parameters)
-        fixed = {}
+        fixed: dict[Variable, Variable] = {}
         for node in toposort([distribution], blockers=from_rows):
             if not from_parameters.isdisjoint(node.inputs) or any(map(is_random, node.outputs)):
                 from_parameters.update(node.outputs)
-            elif not from_rows.isdisjoint(node.inputs) and not isinstance(node.op, Shape | Shape_i):
+            elif any(x in from_rows or x in fixed for x in node.inputs) and not isinstance(node.op, Shape | Shape_i):
                 for output in node.outputs:
                     (old,), (new,) = self._filled([output], {}), self._filled([output], probe)
                     if static_shape(old) == static_shape(new):

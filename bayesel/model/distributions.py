@@ -4,7 +4,6 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.distribution import PartialObservedRV, SymbolicRandomVariable
 from pymc.distributions.multivariate import CARRV
-from pymc.distributions.timeseries import AutoRegressiveRV, RandomWalkRV
 from pymc.distributions.transforms import Interval
 from pytensor.compile.ops import ViewOp
 from pytensor.graph import Op, Variable
@@ -76,43 +75,3 @@ def integer_bounds(distribution: Variable) -> tuple[Variable | float, Variable |
         case "binomial" | "beta_binomial":
             return 0.0, arguments(distribution)[0]
     return -np.inf, np.inf
-
-
-def location_and_scale(
-    distribution: Variable, transform: str | None, value: Variable
-) -> tuple[Variable, Variable] | None:
-    """Roughly where a prior lies in unconstrained space, given its parents.
-
-    Only the efficiency of sampling depends on how close this is.
-    """
-    if isinstance(distribution.owner.op, RandomWalkRV | AutoRegressiveRV) and transform is None:
-        return _time_series_frame(distribution, value)
-    match family(distribution), transform:
-        case ("normal" | "t" | "laplace" | "cauchy" | "logistic" | "gumbel", None) | ("lognormal", "log"):
-            location, scale = arguments(distribution)[-2:]
-            return location, scale
-        case "multivariate_normal", None:
-            location, covariance = arguments(distribution)
-            return location, pt.sqrt(pt.diagonal(covariance, axis1=-2, axis2=-1))
-        case "ZeroSumNormal", "zerosum":
-            return pt.constant(0.0), arguments(distribution)[0]
-        case "gamma", "log":
-            shape, scale = arguments(distribution)
-            return pt.log(shape * scale), pt.sqrt(1 / shape + 1 / shape**2)
-        case "beta", "logodds":
-            a, b = arguments(distribution)
-            return pt.log(a / b), pt.sqrt(1 / a + 1 / b + 1 / a**2 + 1 / b**2)
-    return None
-
-
-def _time_series_frame(distribution: Variable, value: Variable) -> tuple[Variable, Variable] | None:
-    """Later values spread about the first in proportion to the innovations' scale."""
-    second = distribution.owner.inputs[1]
-    if isinstance(distribution.owner.op, AutoRegressiveRV):
-        start, scale, given = 0.0, second[..., None], distribution.owner.op.ar_order
-    elif family(second) in ("normal", "t"):
-        start, scale, given = value[..., :1], pt.atleast_1d(arguments(second)[-1])[..., :1], 1
-    else:
-        return None
-    later = np.arange(value.type.shape[-1]) >= given
-    return later * pt.as_tensor(start), pt.switch(later, scale, 1.0)

@@ -15,7 +15,8 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bayesel.model.backend.program import Program
 from bayesel.model.backend.rewriting import scalar_op, simplify
-from bayesel.model.distributions import family, location_and_scale
+from bayesel.model.distributions import family
+from bayesel.model.frames import Frame, location_and_scale
 from bayesel.model.graph import Parameter
 from bayesel.model.space import Space
 from bayesel.numerics.arrays import Array
@@ -31,9 +32,9 @@ class ModelHierarchy:
             transform = parameter.transform and parameter.transform.name
             if parameter.parents and (frame := location_and_scale(parameter.distribution, transform, parameter.value)):
                 frames[parameter] = frame
-                depths[parameter.name] += 1 + (parameter.value in ancestors([frame[0]]))
+                depths[parameter.name] += 1 + frame.steps
         multipliers = _multipliers(space, densities)
-        frames |= {parameter: (pt.constant(0.0), abs(scale)) for parameter, scale in multipliers.items()}
+        frames |= {parameter: Frame(pt.constant(0.0), abs(scale)) for parameter, scale in multipliers.items()}
         self._frames = frames
         self.depth = max(depths.values(), default=0) + bool(multipliers)
         columns = [np.arange(space.dim)[space.slices[parameter.name]] for parameter in frames]
@@ -50,7 +51,7 @@ class ModelHierarchy:
     @cached_property
     def _graphs(self) -> list[Variable]:
         locations, log_scales = [], []
-        for parameter, (location, scale) in self._frames.items():
+        for parameter, (location, scale, _) in self._frames.items():
             blank = np.zeros(parameter.free.type.shape)
             locations.append((location + blank).ravel())
             log_scales.append((pt.log(scale.astype("float64")) + blank).ravel())

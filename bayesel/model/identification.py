@@ -54,8 +54,8 @@ def require_identified(subject: Subject, points: Array) -> bool:
             change = np.where(np.abs(ahead - behind) > 1e-13 * np.abs(ahead), ahead - behind, 0)
         if not np.isfinite(change := change[:, np.any(change != 0, axis=0)]).all():
             continue
-        change /= np.linalg.norm(change, axis=1, keepdims=True) + 1e-300
-        change /= np.linalg.norm(change, axis=0) + 1e-300
+        change /= np.abs(change).max(axis=1, keepdims=True, initial=1e-300)
+        change /= np.abs(change).max(axis=0, initial=1e-300)
         _, sizes, directions = np.linalg.svd(np.linalg.qr(change.T, mode="r"))
         rank = int(np.sum(sizes > SINGULAR_BELOW * np.max(sizes, initial=0)))
         if rank == subject.space.dim:

@@ -53,13 +53,6 @@ def uncovered(sample: Weighted, log_weights: Array) -> Mask:
     return excess > FAR_BEYOND
 
 
-def negligible(target: Target, strays: Array, out_of: int, draws: Array, tolerance: float) -> bool:
-    """Whether what is still missed is only a few minor modes, which the standard error can absorb."""
-    if not 0 < len(strays) <= out_of * tolerance / 3:
-        return False
-    return bool(np.max(sum(target.log_densities(strays))) < np.median(sum(target.log_densities(draws[:100]))))
-
-
 def check_coverage(missed: Mask) -> str | None:
     if not missed.any():
         return None

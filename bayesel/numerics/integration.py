@@ -85,7 +85,9 @@ def measure(
         missed = checks.uncovered(sample, annealer.backward(scouts[: planner.affordable_checks(annealer)]))
         draws, pareto_k = rng.permutation(sample.draws(settings.draws, rng)), sample.pareto_k()
         strays = scouts[: len(missed)][missed]
-        if attempt and checks.negligible(target, strays, len(missed), draws, settings.tolerance):
+        # Once covering earlier strays has changed nothing, a few more are minor modes that the error can absorb.
+        steady = attempt and abs(log_value - results[-1].log_value) < 3 * math.hypot(se, results[-1].se)
+        if steady and missed.mean() <= settings.tolerance / 3:
             se, missed = math.hypot(se, missed.mean()), np.zeros_like(missed)
         mendable = (
             checks.check_coverage(missed),

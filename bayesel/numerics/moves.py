@@ -96,7 +96,9 @@ class Mover:
         Returns who accepted, and the efficiency of the offers as an importance sample.
         """
         offer = self.fresh(len(walkers.z))
-        accepted = walkers.adopt(offer, offer.log_weight - walkers.log_weight, self.rng)
+        # A component fitted to a handful of walkers flatters them, so jumps would drain a small mode.
+        allowed = self.proposal.base.well_fitted(walkers.z) & self.proposal.base.well_fitted(offer.z)
+        accepted = walkers.adopt(offer, np.where(allowed, offer.log_weight - walkers.log_weight, -np.inf), self.rng)
         return accepted, effective_size(offer.log_weight) / len(accepted)
 
     def step(self, walkers: Walkers, blend: float = 1.0) -> None:

@@ -87,8 +87,8 @@ def _newton(objective: Objective, start: Array, basis: Array) -> Optimum:
         step = growth * (slope @ rotation)
         if curvatures[0] < -0.5 and abs(step[0]) < 0.1:  # leave a saddle
             step[0] = np.copysign(0.1, step[0])
-        point, gain = _line_search(objective, point, value, basis @ step)
-        value += gain
+        point, reached = _line_search(objective, point, value, basis @ step)
+        value, gain = reached, reached - value
         if gain > 0.1 and _exhausts_floating_point(objective, start, point, basis):
             return Optimum(point, value, Shape.UNBOUNDED, basis)
         stalls = stalls + 1 if gain < 1e-10 + 1e-14 * abs(value) else 0
@@ -100,7 +100,7 @@ def _newton(objective: Objective, start: Array, basis: Array) -> Optimum:
 
 
 def _exhausts_floating_point(objective: Objective, start: Array, point: Array, basis: Array) -> bool:
-    collapsed = np.any(np.all(np.abs(basis) <= RESOLUTION * np.abs(point)[:, None], axis=0))
+    collapsed = np.abs(np.linalg.solve(basis, np.diag(point))).max() > 1 / RESOLUTION
     return bool(collapsed or np.any(objective.transformed & (np.abs(point) > np.abs(start) + 100)))
 
 
@@ -109,7 +109,7 @@ def _line_search(objective: Objective, point: Array, value: float, step: Array) 
     trials = point + np.unique(np.minimum(STEP_LENGTHS * min(reach, 1), reach))[:, None] * step
     values = objective.values(trials)
     best = int(np.argmax(values))
-    return (trials[best], float(values[best] - value)) if values[best] > value else (point, 0.0)
+    return (trials[best], float(values[best])) if values[best] > value else (point, value)
 
 
 def _stencil_width(value: float) -> float:

@@ -84,7 +84,8 @@ class Population:
                 break
             accepted, efficiency = mover.jump(walkers)
             moved, self._efficiency = moved | accepted, min(self._efficiency, efficiency)
-        if not (self.acceptance > 0.6 and self._efficiency > 0.5) and not allowance.used_up:
+        jumps_suffice = self.acceptance > 0.6 and self._efficiency > 0.5 and not proposal.base.sketchy.any()
+        if not jumps_suffice and not allowance.used_up:
             mover = self.mover(proposal, local=True)
             walkers = mover.at(walkers.points) if mover.gradients else walkers
             start = _standardised(walkers)

@@ -21,6 +21,7 @@ from bayesel.numerics.weights import log_sum_exp
 HEAVY_SHARE, DEGREES = 0.1, 3.0
 MAX_AXES = 24
 EM_STEPS = 5
+SKETCHY_BELOW = 4  # effective draws for each axis
 BLOCK_ELEMENTS = 2**16
 
 
@@ -32,6 +33,7 @@ class Mixture:
     means: Array  # (components, k)
     factors: Array  # (components, k, k): Cholesky factors of the covariances
     tables: tuple[Tables, ...]
+    sketchy: Mask  # components fitted to too few draws to be trusted with their share of the mass
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         component = rng.choice(len(self.weights), count, p=self.weights)
@@ -54,6 +56,12 @@ class Mixture:
 
     def log_density(self, z: Array) -> Array:
         return np.concatenate([log_sum_exp(self.terms(block)[0]) for block in self._blocks(z)])
+
+    def well_fitted(self, z: Array) -> Mask:
+        """Whether each point belongs to a component that is not sketchy."""
+        if self.sketchy.all() or not self.sketchy.any():
+            return np.ones(len(z), bool)
+        return ~self.sketchy[np.concatenate([self.terms(block)[0].argmax(axis=0) for block in self._blocks(z)])]
 
     def log_density_and_gradient(self, z: Array) -> tuple[Array, Array]:
         values, gradients = [], []
@@ -149,7 +157,15 @@ def _fitted(
         limits = coordinates.lower[sample.discrete], coordinates.upper[sample.discrete]
         levels = sample.points[:, sample.discrete]
         tables = tuple(fit_tables(levels, row * sample.independent_share, *limits) for row in membership)
-    return Mixture(sample.discrete, axes, counts / counts.sum(), means, np.linalg.cholesky(covariances), tables)
+    return Mixture(
+        sample.discrete,
+        axes,
+        counts / counts.sum(),
+        means,
+        np.linalg.cholesky(covariances),
+        tables,
+        counts < SKETCHY_BELOW * size,
+    )
 
 
 def _split(features: Array, labels: Indices, least: float) -> Array:
