@@ -22,9 +22,15 @@ from bayesel.numerics.target import Gradients, Relabelling
 class Density:
     """Each function is built when first needed, and once. Values that are not finite become −inf."""
 
-    def __init__(self, sampler: PriorSampler, prior: Sequence[Variable], likelihood: Sequence[Variable]) -> None:
+    def __init__(
+        self,
+        sampler: PriorSampler,
+        prior: Sequence[Variable],
+        likelihood: Sequence[Variable],
+        noise: Variable | None = None,
+    ) -> None:
         self.space, self.coordinates, self.draw_prior = sampler.space, sampler.space.coordinates, sampler.draw
-        self._prior, self._likelihood = list(prior), list(likelihood)
+        self._prior, self._likelihood, self._noise = list(prior), list(likelihood), noise
 
     def log_prior(self, points: Array) -> Array:
         points, allowed = self._within_limits(points)
@@ -61,7 +67,7 @@ class Density:
 
     @cached_property
     def hierarchy(self) -> ModelHierarchy:
-        return ModelHierarchy(self.space, [*self._likelihood, *self._prior])
+        return ModelHierarchy(self.space, [*self._likelihood, *self._prior], self._noise)
 
     @cached_property
     def likelihood_graphs(self) -> list[Variable]:

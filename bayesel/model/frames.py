@@ -1,5 +1,6 @@
 """Where a prior lies, given its parents."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -63,3 +64,11 @@ def _time_series_frame(distribution: Variable, value: Variable) -> Frame | None:
         return None
     later = np.arange(value.type.shape[-1]) >= given
     return Frame(later * pt.as_tensor(start), pt.switch(later, scale, 1.0), steps=1)
+
+
+def noise_scale(responses: Iterable[Variable]) -> Variable | None:
+    """The one scale that the responses' errors share, if there is one."""
+    scales = {arguments(response)[-1] for response in responses if family(response) in ("normal", "t", "lognormal")}
+    if len(scales) != 1 or not all((scale := scales.pop()).type.broadcastable):
+        return None
+    return scale.squeeze()

@@ -20,12 +20,13 @@ from bayesel.model.frames import Frame, location_and_scale
 from bayesel.model.graph import Parameter
 from bayesel.model.space import Space
 from bayesel.numerics.arrays import Array
+from bayesel.numerics.target import Frames
 
 
 class ModelHierarchy:
     """The `Hierarchy` of a model's parameters; `children` is empty if it has none."""
 
-    def __init__(self, space: Space, densities: Sequence[Variable]) -> None:
+    def __init__(self, space: Space, densities: Sequence[Variable], noise: Variable | None) -> None:
         self._space, frames, depths = space, {}, dict[str, int]()
         for parameter in space.parameters:
             depths[parameter.name] = max((depths[name] for name in parameter.parents), default=0)
@@ -36,17 +37,18 @@ class ModelHierarchy:
         multipliers = _multipliers(space, densities)
         frames |= {parameter: Frame(pt.constant(0.0), abs(scale)) for parameter, scale in multipliers.items()}
         self._frames = frames
+        usable = noise is not None and {parameter.value for parameter in frames}.isdisjoint(ancestors([noise]))
+        self._noise = pt.as_tensor(noise if usable else 1.0).astype("float64")
         self.depth = max(depths.values(), default=0) + bool(multipliers)
         columns = [np.arange(space.dim)[space.slices[parameter.name]] for parameter in frames]
         self.children = np.concatenate([np.empty(0, np.intp), *columns])
         self.non_centred = np.repeat([parameter in multipliers for parameter in frames], list(map(len, columns)))
 
-    def frame(self, points: Array) -> tuple[Array, Array]:
-        location, log_scale = self._frame(*self._space.split(points))
-        return location, log_scale
+    def frame(self, points: Array) -> Frames:
+        return Frames(*self._frame(*self._space.split(points)))
 
-    def pull_back(self, points: Array, by_location: Array, by_log_scale: Array) -> Array:
-        return self._space.join(self._pull_back(*self._space.split(points), by_location, by_log_scale))
+    def pull_back(self, points: Array, slopes: Frames) -> Array:
+        return self._space.join(self._pull_back(*self._space.split(points), *slopes))
 
     @cached_property
     def _graphs(self) -> list[Variable]:
@@ -55,7 +57,8 @@ class ModelHierarchy:
             blank = np.zeros(parameter.free.type.shape)
             locations.append((location + blank).ravel())
             log_scales.append((pt.log(scale.astype("float64")) + blank).ravel())
-        return simplify(self._space.bind([pt.concatenate(locations), pt.concatenate(log_scales)]))
+        graphs = [pt.concatenate(locations), pt.concatenate(log_scales), pt.log(self._noise)[None]]
+        return simplify(self._space.bind(graphs))
 
     @cached_property
     def _frame(self) -> Program:
@@ -63,7 +66,7 @@ class ModelHierarchy:
 
     @cached_property
     def _pull_back(self) -> Program:
-        slopes = [pt.tensor(shape=self.children.shape) for _ in self._graphs]
+        slopes = [pt.tensor(shape=shape) for shape in (self.children.shape, self.children.shape, (1,))]
         weighted = sum((slope * graph).sum() for slope, graph in zip(slopes, self._graphs, strict=True))
         return Program([*self._space.inputs, *slopes], simplify(self._space.gradient(weighted)))
 

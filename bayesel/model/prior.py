@@ -24,7 +24,7 @@ class PriorSampler:
     """Draws each parameter given its parents. `initval` plays no part.
 
     The parameters in `stand_ins` come from a Cauchy in unconstrained space instead. Those whose
-    own prior cannot be drawn from join them.
+    own prior cannot be drawn from in a first trial join them, and are listed in `failed`.
     """
 
     def __init__(self, space: Space, stand_ins: Iterable[str] = ()) -> None:
@@ -48,6 +48,7 @@ class PriorSampler:
         for parameter in self.space.parameters:
             value, free, valid = self._draw_one(parameter, values, len(alive), rng)
             if trial and valid.sum() < FEWEST_SURVIVORS * len(alive):
+                self.failed.add(parameter.name)
                 self.stand_ins.add(parameter.name)
                 value, free, valid = self._draw_one(parameter, values, len(alive), rng)
             points[alive[valid], self.space.slices[parameter.name]] = free[valid]
@@ -68,9 +69,8 @@ class PriorSampler:
         except (BayeselError, NotImplementedError):  # no `random` method, or a parent it cannot accept
             if key[1]:
                 raise
-            self.failed.add(parameter.name)
-            self.stand_ins.add(parameter.name)
-            return self._draw_one(parameter, values, count, rng)
+            value = np.zeros((count, *parameter.value.type.shape), parameter.value.dtype)
+            free = np.full((count, *parameter.free.type.shape), np.nan)
         free = free.reshape(count, -1)
         return value, free, np.isfinite(free).all(axis=1) & np.isfinite(value.reshape(count, -1)).all(axis=1)
 

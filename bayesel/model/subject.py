@@ -13,6 +13,7 @@ from bayesel.model.backend.rewriting import inline
 from bayesel.model.backend.rows import take_rows
 from bayesel.model.candidate import as_candidate
 from bayesel.model.density import Density
+from bayesel.model.frames import noise_scale
 from bayesel.model.graph import ModelGraph, Parameter
 from bayesel.model.likelihood import count_observations, likelihood_terms
 from bayesel.model.missing import find_gaps
@@ -49,7 +50,7 @@ class Subject:
     def density(self) -> Density:
         """The model's own prior and likelihood."""
         prior = [term for parameter in self.space.parameters for term in self._prior_terms(parameter)]
-        return Density(self._sampler, [*prior, *self._prior_potentials()], self._likelihood_terms())
+        return Density(self._sampler, [*prior, *self._prior_potentials()], self._likelihood_terms(), self._noise)
 
     def posterior_path(self, wide: bool = False, left_out: Mask | None = None) -> Density:
         """The posterior, split into a part that can be drawn from and a part to temper.
@@ -111,6 +112,10 @@ class Subject:
         return PriorSampler(self.space, self._densityless)
 
     @property
+    def _noise(self) -> Variable | None:
+        return noise_scale(term.distribution for term in self.terms if term.distribution is not None)
+
+    @property
     def _densityless(self) -> list[str]:
         """Parameters whose density is part of the likelihood, so that the prior alone is flat in them."""
         return [gaps.parameter.name for gaps in self.gaps.values() if gaps.joint and gaps.latent]
@@ -123,7 +128,7 @@ class Subject:
                 tempered += [*self._prior_terms(parameter), -drawn[-1]]
             else:
                 drawn += self._prior_terms(parameter)
-        return Density(sampler, drawn, tempered)
+        return Density(sampler, drawn, tempered, self._noise if likelihood else None)
 
     def _prior_terms(self, parameter: Parameter) -> list[Variable]:
         return [self.graph.log_densities[parameter.name], parameter.log_jacobian]

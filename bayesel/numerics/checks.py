@@ -25,16 +25,16 @@ def check_precision(se: float, tolerance: float) -> str | None:
     )
 
 
-def check_weights(sample: Weighted, pareto_k: float) -> str | None:
+def check_weights(sample: Weighted) -> str | None:
     if sample.effective_size < FEWEST_EFFECTIVE_DRAWS:
         return (
             f"The importance sample is worth only {sample.effective_size:.0f} draws "
             f"(at least {FEWEST_EFFECTIVE_DRAWS} are needed). {MORE_BUDGET}"
         )
-    # A heavy tail is harmless while even its largest weight is small beside the standard error.
-    if pareto_k > LARGEST_PARETO_K and sample.largest_share > sample.standard_error / 3:
+    # A heavy tail is harmless while what it hides is small beside the sampling error.
+    if sample.pareto_k > LARGEST_PARETO_K and sample.unseen_share > sample.sampling_error:
         return (
-            f"The importance weights have a heavy tail (Pareto k {pareto_k:.2f}, above {LARGEST_PARETO_K}), "
+            f"The importance weights have a heavy tail (Pareto k {sample.pareto_k:.2f}, above {LARGEST_PARETO_K}), "
             f"so the evidence may be too low and its error understated. {MORE_BUDGET}"
         )
     return None
@@ -76,7 +76,7 @@ def check_range(target: Target, draws: Array) -> str | None:
         further[:, column] *= 1.3
         cut_off[column] |= np.isinf(sum(target.log_densities(further))).all()
     if (children := target.hierarchy.children).size:
-        location, log_scale = target.hierarchy.frame(draws)
+        location, log_scale, _ = target.hierarchy.frame(draws)
         cut_off[children] |= np.mean(np.exp(log_scale) < 30 * RESOLUTION * np.abs(location), axis=0) > 0.002
     if not cut_off.any():
         return None

@@ -6,7 +6,8 @@ Either way the mean weight is unbiased, whatever the faults of the particles beh
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -45,19 +46,28 @@ class Weighted:
         return max(1 / self.efficiency - 1, 0) if self.efficiency else math.inf
 
     @property
-    def standard_error(self) -> float:
+    def sampling_error(self) -> float:
         return math.sqrt(self.relative_variance / len(self.log_weights))
+
+    @property
+    def unseen_share(self) -> float:
+        """What weights larger than any drawn would add on average, if the tail goes on as fitted."""
+        return self.largest_share / (1 - min(max(0.0, self.pareto_k), 0.8))
 
     @property
     def largest_share(self) -> float:
         return float(normalise(self.log_weights).max())
 
+    @cached_property
     def pareto_k(self) -> float:
         """The tail index of the weights: above 0.5 their variance is infinite, above 1 their mean."""
         try:
             return float(array_stats.psislw(-np.maximum(self.log_weights, self.log_weights.max() - 700))[1])
         except ValueError:  # equal weights, or too few, have no tail
             return math.nan
+
+    def joined(self, other: "Weighted") -> "Weighted":
+        return Weighted(*(np.concatenate([getattr(self, x.name), getattr(other, x.name)]) for x in fields(self)))
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
         """Equally weighted; copies of one point are neighbours."""

@@ -54,7 +54,7 @@ def rough_draws(target: Target, budget: int, rng: np.random.Generator, report: R
 
 
 def _mean_weight(annealer: Annealer, sample: Weighted) -> tuple[float, float]:
-    return sample.log_mean, sample.standard_error
+    return sample.log_mean, sample.sampling_error
 
 
 def measure(
@@ -76,14 +76,15 @@ def measure(
             runs.append(temper(meter, scout_count, rng, meter.allowance(0.5), portion(report, 0.2, 0.4)))
             scouts = fold(target, unfold(runs[-1].population.target, runs[-1].population.points, rng))
         annealer, count = planner.plan(proposal)
-        sample = annealer.forward(count, 2 * settings.draws, portion(report, 0.4, 1))
+        sample = planner.draw(annealer, count, portion(report, 0.4, 1))
         if not sample.effective_size:
             doubt = f"No draw of the proposal had a positive density. {checks.MORE_BUDGET}"
             results.append(Integral(math.nan, math.nan, population.points, (doubt,)))
             break
         log_value, se = estimator(annealer, sample)
+        se = math.hypot(se, sample.unseen_share)
         missed = checks.uncovered(sample, annealer.backward(scouts[: planner.affordable_checks(annealer)]))
-        draws, pareto_k = rng.permutation(sample.draws(settings.draws, rng)), sample.pareto_k()
+        draws = rng.permutation(sample.draws(settings.draws, rng))
         strays = scouts[: len(missed)][missed]
         # Once covering earlier strays has changed nothing, a few more are minor modes that the error can absorb.
         steady = attempt and abs(log_value - results[-1].log_value) < 3 * math.hypot(se, results[-1].se)
@@ -91,11 +92,11 @@ def measure(
             se, missed = math.hypot(se, missed.mean()), np.zeros_like(missed)
         mendable = (
             checks.check_coverage(missed),
-            checks.check_weights(sample, pareto_k),
+            checks.check_weights(sample),
             checks.check_precision(se, settings.tolerance),
         )
         lasting = checks.check_range(target, draws), checks.check_tempering(runs[-1].complete)
-        diagnostics = _diagnostics(meter, runs, annealer, sample) | {"pareto_k": pareto_k, "attempts": attempt + 1}
+        diagnostics = _diagnostics(meter, runs, annealer, sample) | {"attempts": attempt + 1}
         doubts = tuple(filter(None, (*lasting, *mendable)))
         results.append(Integral(log_value, se, unfold(target, draws, rng), doubts, diagnostics))
         if any(lasting) or not any(mendable) or meter.remaining < count * annealer.cost:
@@ -119,6 +120,7 @@ def _diagnostics(meter: Metered, runs: list[Tempered], annealer: Annealer, sampl
         "annealing_steps": annealer.temperatures - 1,
         "importance_draws": len(sample.log_weights),
         "effective_draws": sample.effective_size,
+        "pareto_k": sample.pareto_k,
         "largest_weight_share": sample.largest_share,
         "exchangeable_components": target.components if isinstance(target, Folded) else 1,
     }

@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesel.numerics.arrays import Array
 from bayesel.numerics.budget import Metered
+from bayesel.numerics.checks import check_weights
 from bayesel.numerics.importance import Annealer, Weighted
 from bayesel.numerics.population import Population, drifted
 from bayesel.numerics.proposals.proposal import Proposal
@@ -28,6 +29,7 @@ PILOT_DRAWS, ANNEALED_PILOT_DRAWS, FEWEST_DRAWS = 3000, 400, 2000
 FIRST_POOL, LARGEST_POOL, POOL_ELEMENTS = 4000, 32_000, 4e6
 FINAL_COMPONENTS, MAX_REFITS = 48, 12
 GOOD_EFFICIENCY, FAIR_EFFICIENCY = 0.6, 0.25
+HEAVY_ANCHORS = 100
 MAX_TEMPERATURES = 4096
 
 
@@ -105,12 +107,26 @@ class Planner:
         annealer, pilot = min(trusted, key=lambda option: option[0].cost * _expected_variance(option[1]))
         return annealer, self._draw_count(annealer, pilot)
 
+    def draw(self, annealer: Annealer, count: int, report: Report) -> Weighted:
+        """The final sample. If the pilot understated the variance, one more batch makes up for it."""
+        kept, tolerance = 2 * self._settings.draws, self._settings.tolerance
+        sample = annealer.forward(count, kept, report)
+        if sample.effective_size and (shortfall := (standard_error(sample) / tolerance) ** 2) > 1:
+            extra = int(count * (SAFETY * shortfall - 1))
+            if shortfall < 4 and not check_weights(sample) and extra * annealer.cost < self._meter.remaining:
+                return sample.joined(annealer.forward(extra, kept * extra // count + 1, report))
+        return sample
+
     def affordable_checks(self, annealer: Annealer) -> int:
         return max(self._meter.remaining // annealer.cost, 100)
 
     def learn_from(self, sample: Weighted, annealer: Annealer, missed: Array, heavy_tail: bool) -> None:
         """Prepare the next attempt after a failed check."""
         population = self._population
+        if heavy_tail:
+            points = np.unique(sample.points, axis=0)
+            heaviest = np.argsort(-population.mover(annealer.mover.proposal, local=False).at(points).log_weight)
+            self._anchors = np.concatenate([self._anchors, points[heaviest[:HEAVY_ANCHORS]]])
         # Kept in every later fit, so that a region of little mass is not forgotten and missed again.
         self._anchors = np.concatenate([self._anchors, missed])
         population.points = sample.draws(len(population.points), population.rng)
@@ -144,6 +160,10 @@ class Planner:
         return int(max(min(count, 0.95 * self._meter.remaining / annealer.cost), 100))
 
 
+def standard_error(sample: Weighted) -> float:
+    return math.hypot(sample.sampling_error, sample.unseen_share)
+
+
 def _divergence(pilot: Weighted) -> float:
     """How far a proposal is from its target, on a scale that a small pilot can measure."""
     finite = pilot.log_weights[np.isfinite(pilot.log_weights)]
@@ -159,7 +179,7 @@ def _expected_variance(pilot: Weighted) -> float:
 
 
 def _trusted(pilot: Weighted) -> bool:
-    return pilot.efficiency >= FAIR_EFFICIENCY or (pilot.effective_size >= 100 and pilot.pareto_k() < 0.45)
+    return pilot.efficiency >= FAIR_EFFICIENCY or (pilot.effective_size >= 100 and pilot.pareto_k < 0.45)
 
 
 def _settled(options: list[tuple[Annealer, Weighted]]) -> bool:

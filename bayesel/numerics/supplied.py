@@ -47,7 +47,7 @@ def integrate_from_draws(
         def estimator(annealer: Annealer, sample: Weighted) -> tuple[float, float]:
             thinned = second[:, :: math.ceil(second[..., 0].size * annealer.cost / MOST_BRIDGED_EVALUATIONS)]
             backward = annealer.backward(thinned.reshape(-1, dim)).reshape(thinned.shape[:2])
-            plain_estimates.append((sample.log_mean, sample.standard_error))
+            plain_estimates.append((sample.log_mean, sample.sampling_error))
             return bridge(sample.log_weights, backward)
 
         integral = measure(meter, population, settings, report, [], estimator)

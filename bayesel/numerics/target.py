@@ -39,6 +39,14 @@ class Relabelling:
     labels: Indices  # discrete columns whose values name a component
 
 
+class Frames(NamedTuple):
+    """At each point: the children's prior location and scale, and the scale of the data's noise."""
+
+    location: Array
+    log_scale: Array
+    log_noise: Array  # one column
+
+
 class Hierarchy(Protocol):
     """Columns whose prior is placed and scaled by other columns."""
 
@@ -53,11 +61,10 @@ class Hierarchy(Protocol):
     def depth(self) -> int:
         """The length of the longest chain of such dependence."""
 
-    def frame(self, points: Array) -> tuple[Array, Array]:
-        """The children's prior location and log scale."""
+    def frame(self, points: Array) -> Frames: ...
 
-    def pull_back(self, points: Array, by_location: Array, by_log_scale: Array) -> Array:
-        """Carry derivatives with respect to the frame back to the point."""
+    def pull_back(self, points: Array, slopes: Frames) -> Array:
+        """Carry derivatives with respect to the frames back to the point."""
 
 
 class Target(Protocol):

@@ -166,7 +166,8 @@ class _Interpreter:
 
 def _sampler(node: Apply) -> Kernel:
     def draw(rng: np.random.Generator, size: np.ndarray | None, *parameters: np.ndarray) -> list[Any]:
-        values = node.op.rng_fn(rng, *parameters, None if size is None else tuple(size))
+        # SciPy cannot broadcast a view of one of PyTensor's read-only constants.
+        values = node.op.rng_fn(rng, *map(np.array, parameters), None if size is None else tuple(size))
         return [None, np.asarray(values, dtype=node.outputs[1].dtype)]
 
     return draw
