@@ -331,7 +331,7 @@ def extreme_scales():
     return Known(model, peak - np.linalg.slogdet(precision)[1] / 2)
 
 
-HARD_MODELS = {
+MODELS = {
     "regression_100": regression,
     "hierarchy_300": hierarchy,
     "funnel_100": partial(hierarchy, 100, between=0.1),

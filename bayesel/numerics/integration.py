@@ -83,9 +83,10 @@ def measure(
             break
         log_value, se = estimator(annealer, sample)
         se = math.hypot(se, sample.unseen_share)
-        missed = checks.uncovered(sample, annealer.backward(scouts[: planner.affordable_checks(annealer)]))
+        witnesses = np.concatenate([scouts, planner.explore(sample, proposal)])[: planner.affordable_checks(annealer)]
+        missed = checks.uncovered(sample, annealer.backward(witnesses))
         draws = rng.permutation(sample.draws(settings.draws, rng))
-        strays = scouts[: len(missed)][missed]
+        strays = witnesses[missed]
         # Once covering earlier strays has changed nothing, a few more are minor modes that the error can absorb.
         steady = attempt and abs(log_value - results[-1].log_value) < 3 * math.hypot(se, results[-1].se)
         if steady and missed.mean() <= settings.tolerance / 3:
@@ -112,7 +113,7 @@ def _diagnostics(meter: Metered, runs: list[Tempered], annealer: Annealer, sampl
     return {
         "evaluations": meter.spent,
         "work": meter.spent * work_per_point(meter, sample.points[0]),
-        "particles": len(runs[0].population.points),
+        "particles": runs[0].particles,
         "temperatures": np.array([stage.temperature for stage in runs[0].stages]),
         "acceptance": np.array([stage.acceptance for stage in runs[0].stages]),
         "tempering_runs": len(runs),

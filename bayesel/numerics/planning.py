@@ -29,6 +29,7 @@ PILOT_DRAWS, ANNEALED_PILOT_DRAWS, FEWEST_DRAWS = 3000, 400, 2000
 FIRST_POOL, LARGEST_POOL, POOL_ELEMENTS = 4000, 32_000, 4e6
 FINAL_COMPONENTS, MAX_REFITS = 48, 12
 GOOD_EFFICIENCY, FAIR_EFFICIENCY = 0.6, 0.25
+LONG_CHAINS, LONG_CHAINS_BELOW, EXPLORING_MOVES = 300, 0.5, 20
 HEAVY_ANCHORS = 100
 MAX_TEMPERATURES = 4096
 
@@ -55,7 +56,7 @@ class Planner:
     def __init__(self, meter: Metered, population: Population, settings: Settings) -> None:
         self._meter, self._population, self._settings = meter, population, settings
         self._work = work_per_point(meter, population.points[0])
-        self._anchors = population.points[:0]
+        self._anchors, self._pilot_size = population.points[:0], min(PILOT_DRAWS, 3 * len(population.points))
         self._pool_size, self._fewest_temperatures, self._caution = FIRST_POOL, 1, SAFETY
         self._proposal: Proposal | None = None
         self._pilot: Weighted
@@ -73,12 +74,15 @@ class Planner:
             if pilot is not None and (allowance.used_up or self._good_enough(pilot)):
                 break
             population.try_harder(FINAL_COMPONENTS)
+            if pilot is None or pilot.efficiency < LONG_CHAINS_BELOW:
+                # A few long chains reach further into a tail than many short ones, at the same cost.
+                population.thin(LONG_CHAINS)
             before, pool = population.log_likelihood, list[Array]()
             while len(pool) * len(before) < self._pool_size and not (pool and allowance.used_up):
                 population.move(best, allowance)
                 pool.append(population.points)
                 report("fitting the proposal", math.log(self._pool_size / FIRST_POOL + 1, 10))
-            best = population.fit(self._with_anchors(np.stack(pool, axis=1)), 0.5)
+            best = population.fit(self._with_anchors(np.stack(pool, axis=1)), 0.5 if len(pool) < 5 else 0.3)
             previous, pilot = pilot, self._plain_pilot(best)
             if drifted(before, population.log_likelihood, 0.05):
                 continue
@@ -117,6 +121,17 @@ class Planner:
                 return sample.joined(annealer.forward(extra, kept * extra // count + 1, report))
         return sample
 
+    def explore(self, sample: Weighted, proposal: Proposal) -> Array:
+        """Where the chains go if left to run, should the proposal be poor enough to have missed a neck."""
+        population, allowance = self._population, self._meter.allowance(0.2)
+        if sample.efficiency >= LONG_CHAINS_BELOW and self._pilot.efficiency >= LONG_CHAINS_BELOW:
+            return population.points[:0]
+        population.points = sample.draws(LONG_CHAINS, population.rng)
+        for _ in range(EXPLORING_MOVES):
+            if not allowance.used_up:
+                population.move(proposal, allowance)
+        return population.points
+
     def affordable_checks(self, annealer: Annealer) -> int:
         return max(self._meter.remaining // annealer.cost, 100)
 
@@ -129,7 +144,8 @@ class Planner:
             self._anchors = np.concatenate([self._anchors, points[heaviest[:HEAVY_ANCHORS]]])
         # Kept in every later fit, so that a region of little mass is not forgotten and missed again.
         self._anchors = np.concatenate([self._anchors, missed])
-        population.points = sample.draws(len(population.points), population.rng)
+        population.points = sample.draws(LONG_CHAINS, population.rng)
+        population.log_likelihood = population.target.log_densities(population.points)[1]
         if len(missed):
             replaced = population.rng.random(len(population.points)) < 0.2
             population.points[replaced] = population.rng.choice(missed, replaced.sum())
@@ -146,8 +162,7 @@ class Planner:
         return points
 
     def _plain_pilot(self, proposal: Proposal) -> Weighted:
-        count = min(PILOT_DRAWS, 3 * len(self._population.points))
-        return Annealer(self._population.mover(proposal, local=False), 1).forward(count, 1)
+        return Annealer(self._population.mover(proposal, local=False), 1).forward(self._pilot_size, 1)
 
     def _good_enough(self, pilot: Weighted) -> bool:
         needed = SAFETY * pilot.relative_variance / self._settings.tolerance**2

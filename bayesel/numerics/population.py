@@ -61,6 +61,10 @@ class Population:
             if allowance.used_up or not drifted(before, self.log_likelihood, LARGEST_DRIFT):
                 return
 
+    def thin(self, count: int) -> None:
+        kept = np.unique(np.linspace(0, len(self.points) - 1, count).astype(int))
+        self.points, self.log_likelihood = self.points[kept], self.log_likelihood[kept]
+
     def move(self, proposal: Proposal, allowance: Allowance) -> None:
         """Move the particles until they have largely forgotten where they were."""
         self._finish_move(proposal, *self._jump(proposal), allowance)

@@ -37,6 +37,7 @@ class Stage:
 @dataclass(frozen=True, eq=False)
 class Tempered:
     population: Population
+    particles: int
     stages: tuple[Stage, ...]
     complete: bool  # False if the allowance forced a leap to the posterior
 
@@ -64,7 +65,7 @@ def temper(target: Target, particles: int, rng: np.random.Generator, allowance: 
         population.settle(allowance, patient=not hurried or population.temperature == 1)
         stages.append(Stage(population.temperature, population.acceptance))
         report("tempering", len(stages) / (len(stages) + 1 - 2 * np.log(population.temperature)))
-    return Tempered(population, tuple(stages), complete)
+    return Tempered(population, particles, tuple(stages), complete)
 
 
 def _start(target: Target, particles: int, rng: np.random.Generator) -> tuple[Array, Array]:
