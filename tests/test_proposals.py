@@ -15,6 +15,7 @@ from bayesel.numerics.proposals.proposal import Effort, fit_proposal
         (lambda: hard.hierarchy(6, between=0.1), "recentring"),
         (lambda: hard.hierarchy(6, between=2.0, within=0.1, centred=False), "recentring"),
         (lambda: hard.lkj_effects(3), "recentring"),
+        (lambda: hard.local_level(6), "recentring"),
         (lambda: hard.indicators(3), "bend"),
         (lambda: hard.heavy_tails(2), "tails"),
     ],
@@ -22,7 +23,7 @@ from bayesel.numerics.proposals.proposal import Effort, fit_proposal
 def test_warps_invert_and_carry_densities_and_gradients(known, expected):
     model, rng = known().model, np.random.default_rng(0)
     target = Subject(model).density
-    draws = evidence(model, tolerance=0.05)._posterior.points
+    draws = evidence(model, tolerance=0.1)._posterior.points
     with np.errstate(all="ignore"):
         proposal = fit_proposal(target, draws, 1.0, Effort(gradients=True, warps=True, components=4), 1.0, rng)
     assert expected in proposal.describe()

@@ -32,6 +32,9 @@ def location_and_scale(distribution: Variable, transform: str | None, value: Var
         case "multivariate_normal", None:
             location, covariance = arguments(distribution)
             return _multivariate_frame(location, covariance, value)
+        case "car", None:
+            mean, _, _, precision, *_ = arguments(distribution)
+            return Frame(mean, 1 / pt.sqrt(precision[..., None]))
         case "ZeroSumNormal", "zerosum":
             return Frame(pt.constant(0.0), arguments(distribution)[0])
         case "gamma", "log":

@@ -7,10 +7,12 @@ value of the scale, so it removes both ends of the funnel.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesel.numerics.arrays import Array
+from bayesel.numerics.proposals.decoupling import Decoupling, fit_decoupling
 from bayesel.numerics.proposals.warp import PullBack, spread, trimmed
 from bayesel.numerics.target import Frames, Hierarchy, Target
 
@@ -18,74 +20,91 @@ PROBED_POINTS = 100
 RESOLUTION = 1e-12  # of a scale, relative to its location
 
 
+class _Setting(NamedTuple):
+    location: Array
+    scale: Array
+    noise: Array
+    unit: Array  # takes a column to its effect: the scale if it is non-centred, else one
+
+
+def _setting(hierarchy: Hierarchy, points: Array) -> _Setting:
+    location, *log_scales = hierarchy.frame(points)
+    scale, noise = (np.exp(np.clip(logs, -150, 150)) for logs in log_scales)
+    unit = np.where(hierarchy.non_centred, scale, 1) if hierarchy.non_centred.any() else np.ones_like(noise)
+    return _Setting(location, scale, noise, unit)
+
+
 @dataclass(frozen=True, eq=False)
 class Recentring:
     hierarchy: Hierarchy
-    precision: Array
+    basis: Decoupling
+    precision: Array  # both in that basis
     site: Array
 
     def inward(self, x: Array) -> tuple[Array, Array]:
         children, z = self.hierarchy.children, x.copy()
-        _, _, mean, sd = self._conditional(x)
-        z[:, children] = (x[:, children] - mean) / sd
-        return z, np.log(sd).sum(axis=1)
+        setting, _, shift, sd = self._conditional(x)
+        z[:, children] = (self.basis.decoupled(x[:, children] * setting.unit - setting.location) - shift) / sd
+        return z, self._log_det(setting, sd)
 
     def outward(self, z: Array) -> tuple[Array, Array, PullBack]:
         children, x = self.hierarchy.children, z.copy()
         standard = z[:, children]
         for _ in range(self.hierarchy.depth):  # each pass settles one more level
-            location, prior_share, mean, sd = self._conditional(x)
-            x[:, children] = value = mean + sd * standard
+            setting, data_share, shift, sd = self._conditional(x)
+            deviation = sd * standard
+            x[:, children] = value = (setting.location + self.basis.coupled(shift + deviation)) / setting.unit
 
         def pull_back(gradient: Array) -> Array:
-            deviation, total = value - mean, gradient
-            lever = 2 * prior_share * (mean - location) - (1 - prior_share) * deviation
+            lever, total = 2 * (1 - data_share) * shift - data_share * deviation, gradient
             for _ in range(self.hierarchy.depth):
-                own = total[:, children]
-                by_ratio = own * lever + prior_share - 1  # of scale to noise, which sets the prior's share
-                by_log_scale = by_ratio + np.where(self.hierarchy.non_centred, -own * mean, own * deviation + 1)
-                slopes = Frames(own * prior_share, by_log_scale, -by_ratio.sum(axis=1, keepdims=True))
+                by_column = total[:, children]
+                by_effect = by_column / setting.unit
+                own = self.basis.decoupled_slope(by_effect)
+                by_ratio = own * lever - data_share  # of scale to noise, which sets the data's share
+                by_log_scale = by_ratio + own * deviation + 1 - (by_column * value + 1) * self.hierarchy.non_centred
+                by_location = by_effect - self.basis.coupled_slope(own * data_share)
+                slopes = Frames(by_location, by_log_scale, -by_ratio.sum(axis=1, keepdims=True))
                 total = gradient + self.hierarchy.pull_back(x, slopes)
-            total[:, children] *= sd
+            total[:, children] = self.basis.decoupled_slope(total[:, children] / setting.unit) * sd
             return total
 
         # In a neck narrower than floating point can resolve, the target would see the wrong point.
-        resolved = np.all(sd > RESOLUTION * np.abs(mean), axis=1)
-        return x, np.where(resolved, np.log(sd).sum(axis=1), -np.inf), pull_back
+        resolved = np.all(sd > RESOLUTION * np.abs(value * setting.unit), axis=1)
+        return x, np.where(resolved, self._log_det(setting, sd), -np.inf), pull_back
 
-    def _conditional(self, x: Array) -> tuple[Array, Array, Array, Array]:
-        """The prior's location and share of the precision; the mean and deviation of the columns."""
-        location, scale, noise, unit = _frame(self.hierarchy, x)
-        prior_share = 1 / (1 + self.precision * (scale / noise) ** 2)
-        mean = prior_share * location + (1 - prior_share) * self.site
-        return location, prior_share, mean / unit, scale / unit * np.sqrt(prior_share)
+    def _conditional(self, x: Array) -> tuple[_Setting, Array, Array, Array]:
+        """Also the data's share of the precision, the posterior's shift from the prior, and its deviation."""
+        setting = _setting(self.hierarchy, x)
+        odds = self.precision * (setting.scale / setting.noise) ** 2
+        data_share = odds / (1 + odds)
+        shift = data_share * (self.site - self.basis.decoupled(setting.location))
+        return setting, data_share, shift, setting.scale / np.sqrt(1 + odds)
 
-
-def _frame(hierarchy: Hierarchy, points: Array) -> tuple[Array, Array, Array, Array | float]:
-    """The effects' location and scale, the noise, and the factor that takes a column to its effect."""
-    location, *log_scales = hierarchy.frame(points)
-    scale, noise = (np.exp(np.clip(logs, -150, 150)) for logs in log_scales)
-    return location, scale, noise, np.where(hierarchy.non_centred, scale, 1) if hierarchy.non_centred.any() else 1.0
+    def _log_det(self, setting: _Setting, sd: Array) -> Array:
+        return np.log(sd / setting.unit).sum(axis=1) + self.basis.log_det
 
 
 def fit_recentring(target: Target, points: Array, temperature: float, rng: np.random.Generator) -> Recentring:
     hierarchy = target.hierarchy
     children = hierarchy.children
     if not target.differentiable:
-        return Recentring(hierarchy, np.zeros(len(children)), np.zeros(len(children)))
+        return Recentring(hierarchy, Decoupling(()), np.zeros(len(children)), np.zeros(len(children)))
     points = points[rng.permutation(len(points))[:PROBED_POINTS]]
-    _, scale, noise, unit = _frame(hierarchy, points)
-    effects = points[:, children] * unit
+    _, scale, noise, unit = _setting(hierarchy, points)
+    basis = fit_decoupling(target, points, scale, unit)
+    effects = basis.decoupled(points[:, children] * unit)
     width = spread(trimmed(effects, 0.1))
     # Random signs make the other children's share of each difference average out.
     nudge = 0.1 * np.fmin(width, scale) * rng.choice([-1, 1], effects.shape)
     nudged = points.copy()
-    nudged[:, children] += nudge / unit
+    nudged[:, children] += basis.coupled(nudge) / unit
     slope, moved = (
-        temperature * target.gradients(x).likelihood[:, children] / unit * noise**2 for x in (points, nudged)
+        temperature * basis.decoupled_slope(target.gradients(x).likelihood[:, children] / unit) * noise**2
+        for x in (points, nudged)
     )
     precision = np.maximum(trimmed((slope - moved) / nudge, 0.1).mean(axis=0), 0)
     centre = np.median(effects, axis=0)
     pull = trimmed(slope + precision * (effects - centre), 0.1).mean(axis=0)
-    site = centre + np.clip(np.nan_to_num(pull / precision), -10 * width, 10 * width)
-    return Recentring(hierarchy, precision, site)
+    site = centre + np.clip(np.nan_to_num(pull / precision), -100 * width, 100 * width)
+    return Recentring(hierarchy, basis, precision, site)
