@@ -31,7 +31,11 @@ class Allowance:
     """The part of a budget that one step of the work may spend."""
 
     def __init__(self, meter: Metered, limit: float) -> None:
-        self._meter, self._limit = meter, limit
+        self._meter, self._start, self._limit = meter, meter.spent, limit
+
+    @property
+    def spent(self) -> int:
+        return self._meter.spent - self._start
 
     @property
     def used_up(self) -> bool:

@@ -24,6 +24,7 @@ from bayesel.numerics.tempering import Tempered, temper
 from bayesel.progress import Report, portion
 
 MAX_ATTEMPTS = 5
+FEWEST_SCOUTS = 40
 
 type Estimator = Callable[[Annealer, Weighted], tuple[float, float]]
 
@@ -73,7 +74,9 @@ def measure(
     for attempt in range(MAX_ATTEMPTS):
         proposal = planner.refine(portion(report, 0, 0.2))
         if scouts is None:
-            runs.append(temper(meter, scout_count, rng, meter.allowance(0.5), portion(report, 0.2, 0.4)))
+            affordable = int(0.4 * meter.remaining / runs[0].cost_per_particle) if runs else scout_count
+            count = max(min(scout_count, affordable), FEWEST_SCOUTS)
+            runs.append(temper(meter, count, rng, meter.allowance(0.7), portion(report, 0.2, 0.4)))
             scouts = fold(target, unfold(runs[-1].population.target, runs[-1].population.points, rng))
         annealer, count = planner.plan(proposal)
         sample = planner.draw(annealer, count, portion(report, 0.4, 1))

@@ -78,13 +78,13 @@ def _climb(objective: Objective, points: Array, count: int, rng: np.random.Gener
     scale = spread(trimmed(points, 0.1))
     scale = np.where(objective.transformed, np.minimum(scale, 1), scale)
     if scattered:
-        starts = _far_apart(points[: max(9 * len(points) // 10, 1)] / scale, count)
+        starts = far_apart(points[: max(9 * len(points) // 10, 1)] / scale, count)
     else:
         starts = np.unique(np.geomspace(1, len(points) / 2, count).astype(int) - 1 + np.arange(count)) % len(points)
     return [maximise(objective, points[start], scale, rng) for start in starts]
 
 
-def _far_apart(points: Array, count: int) -> np.ndarray:
+def far_apart(points: Array, count: int) -> np.ndarray:
     """The first point, then each time the one furthest from all chosen so far."""
     chosen, distances = [0], np.full(len(points), np.inf)
     while len(chosen) < count:

@@ -97,8 +97,10 @@ class Mover:
         """
         offer = self.fresh(len(walkers.z))
         # A component fitted to a handful of walkers flatters them, so jumps would drain a small mode.
-        allowed = self.proposal.base.well_fitted(walkers.z) & self.proposal.base.well_fitted(offer.z)
-        accepted = walkers.adopt(offer, np.where(allowed, offer.log_weight - walkers.log_weight, -np.inf), self.rng)
+        log_ratio, base = offer.log_weight - walkers.log_weight, self.proposal.base
+        if base.sketchy.any() and not base.sketchy.all():
+            log_ratio[base.sketchy[base.component(walkers.z)]] = -np.inf
+        accepted = walkers.adopt(offer, log_ratio, self.rng)
         return accepted, effective_size(offer.log_weight) / len(accepted)
 
     def step(self, walkers: Walkers, blend: float = 1.0) -> None:

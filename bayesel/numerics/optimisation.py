@@ -58,17 +58,18 @@ class Optimum:
 def maximise(objective: Objective, start: Array, scale: Array, rng: np.random.Generator) -> Optimum:
     """Climb from `start`; `scale` is a rough size of step for each column."""
     with np.errstate(all="ignore"):
-        optimum = _newton(objective, start, np.diag(scale))
+        optimum = climb(objective, start, np.diag(scale))
         if optimum.shape in (Shape.KINK, Shape.WALL):
             # Newton's method stalls at any corner, whether or not it is the top.
             evolved = _evolve(objective, optimum, scale, rng)
             if evolved.shape is Shape.UNBOUNDED:
                 return evolved
-            return _newton(objective, evolved.point, np.diag(scale))
+            return climb(objective, evolved.point, np.diag(scale))
         return optimum
 
 
-def _newton(objective: Objective, start: Array, basis: Array) -> Optimum:
+def climb(objective: Objective, start: Array, basis: Array) -> Optimum:
+    """Newton's method alone; the columns of `basis` are rough sizes of step."""
     point, value, stalls = start, float(objective.values(start[None])[0]), 0.0
     if not len(start):
         return Optimum(point, value, Shape.REGULAR, basis)

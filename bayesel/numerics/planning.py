@@ -16,6 +16,7 @@ from bayesel.numerics.checks import check_weights
 from bayesel.numerics.importance import Annealer, Weighted
 from bayesel.numerics.population import Population, drifted
 from bayesel.numerics.proposals.proposal import Proposal
+from bayesel.numerics.prospecting import lost_modes
 from bayesel.progress import Report
 
 # Work is counted in array elements, of which a core gets through about 1e9 a second.
@@ -49,7 +50,7 @@ def particle_count(meter: Metered, rng: np.random.Generator) -> int:
     point = np.nan_to_num(meter.draw_prior(1, rng)[0], posinf=0, neginf=0)
     point = np.clip(point, meter.coordinates.lower, meter.coordinates.upper)
     wanted = np.clip(TEMPERING_WORK / work_per_point(meter, point), FEWEST_PARTICLES, MOST_PARTICLES)
-    return int(max(min(max(wanted, min(4 * len(point), 600)), meter.budget / 200), 100))
+    return int(max(min(max(wanted, min(4 * len(point), 600)), meter.budget / 400), 50))
 
 
 class Planner:
@@ -66,6 +67,11 @@ class Planner:
         population, allowance = self._population, self._meter.allowance(0.3)
         if self._proposal is None:
             best = population.fit(population.points, 0.7)
+            if len(lost := lost_modes(population, best, allowance)):
+                self._anchors = population.rng.permutation(lost)[:HEAVY_ANCHORS]
+                population.adopt(lost)
+                population.try_harder()
+                best = population.fit(population.points, 0.7)
             pilot = self._plain_pilot(best)
         else:
             best, pilot = self._proposal, None
@@ -145,10 +151,7 @@ class Planner:
         # Kept in every later fit, so that a region of little mass is not forgotten and missed again.
         self._anchors = np.concatenate([self._anchors, missed])
         population.points = sample.draws(LONG_CHAINS, population.rng)
-        population.log_likelihood = population.target.log_densities(population.points)[1]
-        if len(missed):
-            replaced = population.rng.random(len(population.points)) < 0.2
-            population.points[replaced] = population.rng.choice(missed, replaced.sum())
+        population.adopt(population.rng.choice(missed, LONG_CHAINS // 4) if len(missed) else missed)
         if heavy_tail and (annealer.temperatures > 1 or self._caution > SAFETY or sample.efficiency < FAIR_EFFICIENCY):
             self._fewest_temperatures = max(2 * annealer.temperatures, 4)
         self._caution *= 1.5

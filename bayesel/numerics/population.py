@@ -28,6 +28,7 @@ class Population:
         self.target, self.points, self.rng = target, points, rng
         self.log_likelihood = np.zeros(len(points))
         self.tuning, self.temperature, self.acceptance = Tuning(), 1.0, 1.0
+        self.outposts: list[tuple[float, Array]] = []  # particles far beyond a proposal, and by how much
         self._efficiency = 1.0
         self._smooth_dim = int(np.sum(~target.coordinates.discrete))
         self.many_dimensions = self._smooth_dim >= GRADIENTS_NEEDED_FROM and target.differentiable
@@ -61,6 +62,11 @@ class Population:
             if allowance.used_up or not drifted(before, self.log_likelihood, LARGEST_DRIFT):
                 return
 
+    def adopt(self, points: Array) -> None:
+        """Add particles, spread evenly among the others."""
+        self.points = np.insert(self.points, np.linspace(0, len(self.points), len(points)).astype(int), points, axis=0)
+        self.log_likelihood = self.target.log_densities(self.points)[1]
+
     def thin(self, count: int) -> None:
         kept = np.unique(np.linspace(0, len(self.points) - 1, count).astype(int))
         self.points, self.log_likelihood = self.points[kept], self.log_likelihood[kept]
@@ -78,6 +84,8 @@ class Population:
         mover = self.mover(proposal, local=False)
         walkers = mover.at(self.points)
         moved, self._efficiency = mover.jump(walkers)
+        excess = np.nan_to_num(walkers.log_weight - np.median(walkers.log_weight))
+        self.outposts += [(excess[row], walkers.points[row].copy()) for row in np.argsort(-excess)[:2]]
         self.points, self.acceptance = walkers.points, float(moved.mean())
         return walkers, moved
 

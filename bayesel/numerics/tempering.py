@@ -38,6 +38,7 @@ class Stage:
 class Tempered:
     population: Population
     particles: int
+    cost_per_particle: float
     stages: tuple[Stage, ...]
     complete: bool  # False if the allowance forced a leap to the posterior
 
@@ -65,7 +66,7 @@ def temper(target: Target, particles: int, rng: np.random.Generator, allowance: 
         population.settle(allowance, patient=not hurried or population.temperature == 1)
         stages.append(Stage(population.temperature, population.acceptance))
         report("tempering", len(stages) / (len(stages) + 1 - 2 * np.log(population.temperature)))
-    return Tempered(population, particles, tuple(stages), complete)
+    return Tempered(population, particles, allowance.spent / particles, tuple(stages), complete)
 
 
 def _start(target: Target, particles: int, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -33,7 +33,7 @@ class Mixture:
     means: Array  # (components, k)
     factors: Array  # (components, k, k): Cholesky factors of the covariances
     tables: tuple[Tables, ...]
-    sketchy: Mask  # components fitted to too few draws to be trusted with their share of the mass
+    sketchy: Mask  # components fitted to very few draws
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         component = rng.choice(len(self.weights), count, p=self.weights)
@@ -57,11 +57,11 @@ class Mixture:
     def log_density(self, z: Array) -> Array:
         return np.concatenate([log_sum_exp(self.terms(block)[0]) for block in self._blocks(z)])
 
-    def well_fitted(self, z: Array) -> Mask:
-        """Whether each point belongs to a component that is not sketchy."""
-        if self.sketchy.all() or not self.sketchy.any():
-            return np.ones(len(z), bool)
-        return ~self.sketchy[np.concatenate([self.terms(block)[0].argmax(axis=0) for block in self._blocks(z)])]
+    def component(self, z: Array) -> Indices:
+        """The component that each point most probably belongs to."""
+        if len(self.weights) == 1:
+            return np.zeros(len(z), np.intp)
+        return np.concatenate([self.terms(block)[0].argmax(axis=0) for block in self._blocks(z)])
 
     def log_density_and_gradient(self, z: Array) -> tuple[Array, Array]:
         values, gradients = [], []
