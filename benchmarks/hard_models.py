@@ -151,16 +151,20 @@ def indicators(columns=10):
     return Known(model, logsumexp([conjugate_evidence(X, y, np.array(s)) for s in subsets]) - columns * np.log(2))
 
 
-def lkj_effects(groups=25):
-    """Centred pairs of group effects with an LKJ covariance, each seen once with unit noise."""
+def lkj_effects(groups=25, noise=1.0, centred=True):
+    """Pairs of group effects with an LKJ covariance, each seen once."""
     y = np.random.default_rng(7).multivariate_normal([0, 0], [[3, 1], [1, 2]], size=groups)
     with pm.Model() as model:
         chol, _, _ = pm.LKJCholeskyCov("chol", n=2, eta=2, sd_dist=pm.Exponential.dist(1))
-        pm.Normal("y", pm.MvNormal("effect", np.zeros(2), chol=chol, shape=(groups, 2)), 1, observed=y)
+        if centred:
+            effect = pm.MvNormal("effect", np.zeros(2), chol=chol, shape=(groups, 2))
+        else:
+            effect = pt.dot(chol, pm.Normal("z", shape=(2, groups))).T
+        pm.Normal("y", effect, noise, observed=y)
     (yy, yz), (_, zz) = y.T @ y
 
     def density(s, t, r):
-        a, b, c = s**2 + 1, r * s * t, t**2 + 1
+        a, b, c = s**2 + noise**2, r * s * t, t**2 + noise**2
         likelihood = (
             -groups * (LOG_2PI + np.log(a * c - b**2) / 2) - (c * yy - 2 * b * yz + a * zz) / (a * c - b**2) / 2
         )
@@ -339,6 +343,7 @@ MODELS = {
     "vague_precisions": vague_precisions,
     "logistic_glmm_100": logistic_glmm,
     "lkj_effects": lkj_effects,
+    "lkj_non_centred_sharp": partial(lkj_effects, noise=0.1, centred=False),
     "horseshoe": horseshoe,
     "local_level": local_level,
     "overlapping_mixture": overlapping_mixture,

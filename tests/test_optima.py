@@ -212,3 +212,15 @@ def test_a_collapsed_component_cannot_win():
     assert mle(mixture(data, 2)).estimates["sigma"].min() > 0.5
     with pytest.raises(bs.UndefinedScoreError, match="no finite maximum"):
         mle(mixture(np.repeat([-3.0, 3.0], 15), 2))
+
+
+def test_infinite_degrees_of_freedom_are_the_normal():
+    data = np.linspace(-1, 1, 200)
+    with pm.Model() as model:
+        pm.StudentT("y", nu=pm.LogNormal("nu", 0, 15), observed=data)
+    assert mle(model).max_loglik == pytest.approx(stats.norm.logpdf(data).sum(), abs=2e-4)
+
+    def density(u):
+        return stats.t.logpdf(data, np.exp(np.minimum(u, 18))[:, None]).sum(axis=1) + stats.norm.logpdf(u, 0, 15)
+
+    assert_evidence(evidence(model), hard.on_grid(density, (-10, 100, 2000)))

@@ -15,6 +15,7 @@ from bayesel.numerics.proposals.proposal import Effort, fit_proposal
         (lambda: hard.hierarchy(6, between=0.1), "recentring"),
         (lambda: hard.hierarchy(6, between=2.0, within=0.1, centred=False), "recentring"),
         (lambda: hard.lkj_effects(3), "recentring"),
+        (lambda: hard.lkj_effects(5, noise=0.2, centred=False), "recentring"),
         (lambda: hard.local_level(6), "recentring"),
         (lambda: hard.indicators(3), "bend"),
         (lambda: hard.heavy_tails(2), "tails"),

@@ -54,6 +54,9 @@ class Density:
         slopes = self.space.join(parts[:half]), self.space.join(parts[half:])
         return Gradients(_finite(log_prior, allowed), _finite(log_likelihood), *slopes)
 
+    def pointwise(self, points: Array) -> Array:
+        return self.space.join([points[:, :0], *self._pointwise_program(*self.space.split(points))])
+
     def work(self, point: Array) -> int:
         arguments = self.space.split(point[None])
         return self._prior_program.work(*arguments) + self._likelihood_program.work(*arguments)
@@ -89,6 +92,10 @@ class Density:
     @cached_property
     def _likelihood_program(self) -> Program:
         return Program(self.space.inputs, [self._likelihood_total])
+
+    @cached_property
+    def _pointwise_program(self) -> Program:
+        return Program(self.space.inputs, self.likelihood_graphs)
 
     @cached_property
     def _gradient_program(self) -> Program | None:

@@ -1,6 +1,7 @@
 """What bayesel knows about particular PyMC distributions."""
 
 import numpy as np
+import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.distributions.distribution import PartialObservedRV, SymbolicRandomVariable
 from pymc.distributions.multivariate import CARRV
@@ -13,6 +14,9 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import SpecifyShape
 
+from bayesel.model.backend.rewriting import scalar_op, substitute
+
+LARGEST_DEGREES = 1e8
 # Unwrapped, a circular density repeats for ever; one turn holds all of its mass.
 ONE_TURN = Interval(-np.pi, np.pi)
 
@@ -60,6 +64,16 @@ def dropped_constant(rv: Variable) -> Variable | None:
         return None
     neighbours = arguments(rv)[1].sum(axis=-1)
     return pt.log(neighbours.astype("float64") / (2 * np.pi)).sum(axis=-1) / 2
+
+
+def with_capped_degrees(rv: Variable, log_density: Variable) -> Variable:
+    """Cap a Student-t's degrees of freedom where it is all but normal; beyond that its constant is rounding noise."""
+    if not any(getattr(op, "name", None) in ("t", "multivariate_studentt") for op in nested_ops(rv)):
+        return log_density
+    halves = [x.owner.inputs[0] for x in ancestors([log_density]) if isinstance(scalar_op(x), ps.GammaLn)]
+    sums = [x.owner.inputs[0] for x in halves if isinstance(scalar_op(x), ps.TrueDiv)]
+    degrees = [x.owner.inputs[0] for x in sums if isinstance(scalar_op(x), ps.Add)]  # the ν of gammaln((ν + k) / 2)
+    return substitute([log_density], {nu: pt.minimum(nu, LARGEST_DEGREES) for nu in degrees})[0]
 
 
 def integer_bounds(distribution: Variable) -> tuple[Variable | float, Variable | float]:

@@ -22,7 +22,7 @@ from pytensor.xtensor.type import XTensorType
 from bayesel.errors import BayeselError, quoted
 from bayesel.model.backend.program import Program
 from bayesel.model.backend.rewriting import lower_dims, simplify, static_shape, substitute
-from bayesel.model.distributions import ONE_TURN, dropped_constant, innermost, is_random
+from bayesel.model.distributions import ONE_TURN, dropped_constant, innermost, is_random, with_capped_degrees
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,6 +150,7 @@ class ModelGraph:
             raise BayeselError(
                 f"PyMC cannot give the density of every one of {quoted(rv.name for rv in rvs)}: {error}"
             ) from error
+        terms = [with_capped_degrees(rv, term) for rv, term in zip(rvs, terms, strict=True)]
         terms = self.bind(terms, {values[rv]: self._bindings[rv] for rv in rvs})
         densities = {
             rv.name: term if (constant := dropped_constant(rv)) is None else term + self.bind([constant])[0]

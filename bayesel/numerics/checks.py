@@ -12,6 +12,7 @@ from bayesel.numerics.target import Target
 LARGEST_PARETO_K = 0.7
 FEWEST_EFFECTIVE_DRAWS = 100
 FAR_BEYOND = 3.0  # in log weight
+LEAST_TEMPERATURE = 0.2  # by which particles are near enough to their modes to show a missed one
 FALSE_ALARM = 1e-3
 MORE_BUDGET = "Raise `budget`, or simplify or reparametrise the model."
 
@@ -62,8 +63,10 @@ def check_coverage(missed: Mask) -> str | None:
     )
 
 
-def check_tempering(complete: bool) -> str | None:
-    return None if complete else f"The budget ran out before tempering had reached the posterior. {MORE_BUDGET}"
+def check_tempering(reached: float) -> str | None:
+    if reached >= LEAST_TEMPERATURE:
+        return None
+    return f"The budget ran out before an independent run could check for missed modes. {MORE_BUDGET}"
 
 
 def check_range(target: Target, draws: Array) -> str | None:
@@ -71,7 +74,7 @@ def check_range(target: Target, draws: Array) -> str | None:
     coordinates = target.coordinates
     sizes = np.abs(draws)
     cut_off = sizes.max(axis=0) > 1e100
-    for column in np.flatnonzero(coordinates.transformed & (sizes.max(axis=0) > 30) & (draws.std(axis=0) > 3)):
+    for column in np.flatnonzero(coordinates.transformed & (sizes.max(axis=0) > 18) & (draws.std(axis=0) > 3)):
         further = draws[np.argsort(-sizes[:, column])[: max(len(draws) // 500, 4)]]
         further[:, column] *= 1.3
         cut_off[column] |= np.isinf(sum(target.log_densities(further))).all()

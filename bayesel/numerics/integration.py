@@ -99,7 +99,7 @@ def measure(
             checks.check_weights(sample),
             checks.check_precision(se, settings.tolerance),
         )
-        lasting = checks.check_range(target, draws), checks.check_tempering(runs[-1].complete)
+        lasting = checks.check_range(target, draws), checks.check_tempering(runs[-1].reached)
         diagnostics = _diagnostics(meter, runs, annealer, sample) | {"attempts": attempt + 1}
         doubts = tuple(filter(None, (*lasting, *mendable)))
         results.append(Integral(log_value, se, unfold(target, draws, rng), doubts, diagnostics))

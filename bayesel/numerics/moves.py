@@ -99,7 +99,7 @@ class Mover:
         # A component fitted to a handful of walkers flatters them, so jumps would drain a small mode.
         log_ratio, base = offer.log_weight - walkers.log_weight, self.proposal.base
         if base.sketchy.any() and not base.sketchy.all():
-            log_ratio[base.sketchy[base.component(walkers.z)]] = -np.inf
+            log_ratio[base.sketchy[base.component(walkers.z)] | base.sketchy[base.component(offer.z)]] = -np.inf
         accepted = walkers.adopt(offer, log_ratio, self.rng)
         return accepted, effective_size(offer.log_weight) / len(accepted)
 

@@ -31,7 +31,7 @@ FIRST_POOL, LARGEST_POOL, POOL_ELEMENTS = 4000, 32_000, 4e6
 FINAL_COMPONENTS, MAX_REFITS = 48, 12
 GOOD_EFFICIENCY, FAIR_EFFICIENCY = 0.6, 0.25
 LONG_CHAINS, LONG_CHAINS_BELOW, EXPLORING_MOVES = 300, 0.5, 20
-HEAVY_ANCHORS = 100
+CHAINS_PER_COMPONENT, HEAVY_ANCHORS = 50, 100
 MAX_TEMPERATURES = 4096
 
 
@@ -82,7 +82,7 @@ class Planner:
             population.try_harder(FINAL_COMPONENTS)
             if pilot is None or pilot.efficiency < LONG_CHAINS_BELOW:
                 # A few long chains reach further into a tail than many short ones, at the same cost.
-                population.thin(LONG_CHAINS)
+                population.thin(_chain_count(best))
             before, pool = population.log_likelihood, list[Array]()
             while len(pool) * len(before) < self._pool_size and not (pool and allowance.used_up):
                 population.move(best, allowance)
@@ -150,7 +150,7 @@ class Planner:
             self._anchors = np.concatenate([self._anchors, points[heaviest[:HEAVY_ANCHORS]]])
         # Kept in every later fit, so that a region of little mass is not forgotten and missed again.
         self._anchors = np.concatenate([self._anchors, missed])
-        population.points = sample.draws(LONG_CHAINS, population.rng)
+        population.points = sample.draws(_chain_count(annealer.mover.proposal), population.rng)
         population.adopt(population.rng.choice(missed, LONG_CHAINS // 4) if len(missed) else missed)
         if heavy_tail and (annealer.temperatures > 1 or self._caution > SAFETY or sample.efficiency < FAIR_EFFICIENCY):
             self._fewest_temperatures = max(2 * annealer.temperatures, 4)
@@ -176,6 +176,10 @@ class Planner:
         spare = min(needed * SPARE_PRECISION**2, SPARE_WORK / (self._work * annealer.cost))
         count = max(needed, spare, FEWEST_DRAWS, self._settings.draws)
         return int(max(min(count, 0.95 * self._meter.remaining / annealer.cost), 100))
+
+
+def _chain_count(proposal: Proposal) -> int:
+    return max(LONG_CHAINS, CHAINS_PER_COMPONENT * len(proposal.base.weights))
 
 
 def standard_error(sample: Weighted) -> float:

@@ -87,8 +87,10 @@ def _is_symmetry(target: Target, relabelling: Relabelling, points: Array) -> boo
     orders = labels, np.array([1, 0, *labels[2:]]), np.roll(labels, 1)
     variants = [_relabel(relabelling, points, np.tile(order, (len(points), 1))) for order in orders]
     densities = np.reshape(target.log_densities(np.concatenate(variants)), (2, len(orders), -1))
-    finite = np.isfinite(densities).all()
-    return bool(finite and np.allclose(densities, densities[:, :1], rtol=1e-10, atol=1e-8))
+    if not np.isfinite(densities).all() or not np.allclose(densities, densities[:, :1], rtol=1e-10, atol=1e-8):
+        return False
+    # Equal observations can make the total symmetric by accident, with no separate modes to fold together.
+    return np.allclose(target.pointwise(variants[0]), target.pointwise(variants[2]), rtol=1e-8, atol=1e-8)
 
 
 def _best_key(target: Target, relabelling: Relabelling, points: Array) -> int | None:

@@ -55,7 +55,7 @@ class Hierarchy(Protocol):
 
     @property
     def non_centred(self) -> Mask:
-        """The children that hold an effect divided by its scale, not the effect itself."""
+        """The children that hold an effect standardised by its frame, not the effect itself."""
 
     @property
     def depth(self) -> int:
@@ -85,6 +85,9 @@ class Target(Protocol):
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> Array:
         """Rows that are not finite stand for draws that failed."""
+
+    def pointwise(self, points: Array) -> Array:
+        """The log likelihood, with a column for each observation."""
 
     def work(self, point: Array) -> int:
         """Roughly the arithmetic that one evaluation takes."""
@@ -119,6 +122,9 @@ class Delegate:
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> Array:
         return self.inner.draw_prior(count, rng)
+
+    def pointwise(self, points: Array) -> Array:
+        return self.inner.pointwise(points)
 
     def work(self, point: Array) -> int:
         return self.inner.work(point)

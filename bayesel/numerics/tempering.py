@@ -40,7 +40,7 @@ class Tempered:
     particles: int
     cost_per_particle: float
     stages: tuple[Stage, ...]
-    complete: bool  # False if the allowance forced a leap to the posterior
+    reached: float  # the temperature from which the allowance forced a leap to the posterior, else 1
 
 
 def temper(target: Target, particles: int, rng: np.random.Generator, allowance: Allowance, report: Report) -> Tempered:
@@ -48,7 +48,7 @@ def temper(target: Target, particles: int, rng: np.random.Generator, allowance: 
     population, symmetry = Population(target, points, rng), find_symmetry(target, points)
     population.log_likelihood, population.temperature = log_likelihood, 0.0
     stages: list[Stage] = []
-    complete = True
+    reached = 1.0
     while (temperature := population.temperature) < 1:
         step = _next_step(population.log_likelihood, 1 - temperature)
         chosen = resample(step * population.log_likelihood, particles, rng)
@@ -57,7 +57,7 @@ def temper(target: Target, particles: int, rng: np.random.Generator, allowance: 
         if hurried:
             step = LEAST_GROWTH * temperature
         if step < 1 - temperature and (allowance.used_up or len(stages) == MAX_STAGES):
-            step, complete = 1, False
+            step, reached = 1, temperature + step
         population.temperature = 1.0 if step >= 1 - temperature else temperature + step
         population.log_likelihood = population.log_likelihood[chosen]
         points = unfold(population.target, population.points[chosen], rng)
@@ -66,7 +66,7 @@ def temper(target: Target, particles: int, rng: np.random.Generator, allowance: 
         population.settle(allowance, patient=not hurried or population.temperature == 1)
         stages.append(Stage(population.temperature, population.acceptance))
         report("tempering", len(stages) / (len(stages) + 1 - 2 * np.log(population.temperature)))
-    return Tempered(population, particles, allowance.spent / particles, tuple(stages), complete)
+    return Tempered(population, particles, allowance.spent / particles, tuple(stages), reached)
 
 
 def _start(target: Target, particles: int, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -28,6 +28,7 @@ from bayesel.model.backend.indexing import indexing_kernel
 type Kernel = Callable[..., Any]
 
 SHORT_AXIS = 12
+LARGEST_GAMMA_ARGUMENT = 2e10
 
 
 def kernel_for(node: Apply) -> Kernel:
@@ -74,6 +75,8 @@ _SCALAR_FUNCTIONS: dict[type, Kernel] = {
     ps.Softplus: _softplus,
     ps.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
     ps.Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
+    # Differences of larger values are rounding noise, which a sampler would mistake for a peak.
+    ps.GammaLn: lambda x: special.gammaln(np.where(x > LARGEST_GAMMA_ARGUMENT, np.nan, x)),
     ps.TriGamma: partial(special.polygamma, 1),
     ps.Clip: lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
     ps.Second: lambda x, y: np.broadcast_arrays(x, y)[1],

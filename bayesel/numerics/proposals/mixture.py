@@ -21,7 +21,7 @@ from bayesel.numerics.weights import log_sum_exp
 HEAVY_SHARE, DEGREES = 0.1, 3.0
 MAX_AXES = 24
 EM_STEPS = 5
-SKETCHY_BELOW = 4  # effective draws for each axis
+SKETCHY_BELOW = 2  # effective draws for each axis
 BLOCK_ELEMENTS = 2**16
 
 

@@ -24,14 +24,15 @@ class _Setting(NamedTuple):
     location: Array
     scale: Array
     noise: Array
-    unit: Array  # takes a column to its effect: the scale if it is non-centred, else one
+    unit: Array  # effect = location + column × unit − origin
+    origin: Array
 
 
 def _setting(hierarchy: Hierarchy, points: Array) -> _Setting:
     location, *log_scales = hierarchy.frame(points)
     scale, noise = (np.exp(np.clip(logs, -150, 150)) for logs in log_scales)
     unit = np.where(hierarchy.non_centred, scale, 1) if hierarchy.non_centred.any() else np.ones_like(noise)
-    return _Setting(location, scale, noise, unit)
+    return _Setting(location, scale, noise, unit, location * ~hierarchy.non_centred)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class Recentring:
     def inward(self, x: Array) -> tuple[Array, Array]:
         children, z = self.hierarchy.children, x.copy()
         setting, _, shift, sd = self._conditional(x)
-        z[:, children] = (self.basis.decoupled(x[:, children] * setting.unit - setting.location) - shift) / sd
+        z[:, children] = (self.basis.decoupled(x[:, children] * setting.unit - setting.origin) - shift) / sd
         return z, self._log_det(setting, sd)
 
     def outward(self, z: Array) -> tuple[Array, Array, PullBack]:
@@ -53,7 +54,7 @@ class Recentring:
         for _ in range(self.hierarchy.depth):  # each pass settles one more level
             setting, data_share, shift, sd = self._conditional(x)
             deviation = sd * standard
-            x[:, children] = value = (setting.location + self.basis.coupled(shift + deviation)) / setting.unit
+            x[:, children] = value = (setting.origin + self.basis.coupled(shift + deviation)) / setting.unit
 
         def pull_back(gradient: Array) -> Array:
             lever, total = 2 * (1 - data_share) * shift - data_share * deviation, gradient
@@ -63,7 +64,7 @@ class Recentring:
                 own = self.basis.decoupled_slope(by_effect)
                 by_ratio = own * lever - data_share  # of scale to noise, which sets the data's share
                 by_log_scale = by_ratio + own * deviation + 1 - (by_column * value + 1) * self.hierarchy.non_centred
-                by_location = by_effect - self.basis.coupled_slope(own * data_share)
+                by_location = by_effect * ~self.hierarchy.non_centred - self.basis.coupled_slope(own * data_share)
                 slopes = Frames(by_location, by_log_scale, -by_ratio.sum(axis=1, keepdims=True))
                 total = gradient + self.hierarchy.pull_back(x, slopes)
             total[:, children] = self.basis.decoupled_slope(total[:, children] / setting.unit) * sd
@@ -91,9 +92,9 @@ def fit_recentring(target: Target, points: Array, temperature: float, rng: np.ra
     if not target.differentiable:
         return Recentring(hierarchy, Decoupling(()), np.zeros(len(children)), np.zeros(len(children)))
     points = points[rng.permutation(len(points))[:PROBED_POINTS]]
-    _, scale, noise, unit = _setting(hierarchy, points)
+    location, scale, noise, unit, origin = _setting(hierarchy, points)
     basis = fit_decoupling(target, points, scale, unit)
-    effects = basis.decoupled(points[:, children] * unit)
+    effects = basis.decoupled(location + points[:, children] * unit - origin)
     width = spread(trimmed(effects, 0.1))
     # Random signs make the other children's share of each difference average out.
     nudge = 0.1 * np.fmin(width, scale) * rng.choice([-1, 1], effects.shape)
