@@ -61,6 +61,7 @@ class Planner:
         self._pool_size, self._fewest_temperatures, self._caution = FIRST_POOL, 1, SAFETY
         self._proposal: Proposal | None = None
         self._pilot: Weighted
+        self._may_fall_back = True
 
     def refine(self, report: Report) -> Proposal:
         """Refit to ever more draws for as long as that costs less than it saves."""
@@ -97,6 +98,10 @@ class Planner:
                 break
             self._pool_size = int(min(2 * self._pool_size, largest))
         assert pilot is not None
+        if self._proposal and self._may_fall_back and pilot.efficiency < self._pilot.efficiency / 3:
+            # Anchors in a tail have spoilt the fit, so annealing has to reach that tail instead.
+            self._may_fall_back, self._fewest_temperatures = False, max(self._fewest_temperatures, 4)
+            return self._proposal
         self._proposal, self._pilot = best, pilot
         return best
 
@@ -160,7 +165,7 @@ class Planner:
         points = chains.reshape(-1, chains.shape[-1])
         if len(self._anchors):
             rng = self._population.rng
-            rows = rng.choice(len(points), min(4 * len(self._anchors), len(points) // 5), replace=False)
+            rows = rng.choice(len(points), min(2 * len(self._anchors), len(points) // 16), replace=False)
             points[rows] = rng.choice(self._anchors, len(rows))
         return points
 
