@@ -7,7 +7,7 @@ from html import escape
 import pandas as pd
 
 WIDTH = 100
-DECIMALS = {"probability": 3, "log_evidence": 3, "n_params": 0, "n_obs": 0}
+DECIMALS = {"probability": 4, "log_evidence": 3, "n_params": 0, "n_obs": 0}
 SHORT_NAMES = {"log_evidence_laplace": "laplace", "log_evidence_bic": "-bic/2", "n_params": "d", "n_obs": "n"}
 
 

@@ -38,7 +38,7 @@ def _leader(table: pd.DataFrame, priors: pd.Series, bayes_factor: Callable[[str,
         lacking = table.index[table["log_evidence"].isna()]
         return [f"There are no model probabilities, because {quoted(lacking)} has no evidence; see the notes."]
     first = table.iloc[0]
-    chance = "above 0.999" if first.probability > 0.999 else f"{first.probability:.3f} ± {first.probability_se:.3f}"
+    chance = "above 0.9999" if first.probability > 0.9999 else f"{first.probability:.4f} ± {first.probability_se:.4f}"
     under = "" if priors.nunique() == 1 else " under the given model priors"
     sentences = [f"{table.index[0]!r} is the most probable model{under}, with probability {chance}."]
     if len(table) > 1 and table["log_evidence"].iloc[:2].notna().all():

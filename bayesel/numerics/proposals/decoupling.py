@@ -50,6 +50,8 @@ def _times(values: Array, blocks: Iterable[tuple[Indices, Array]]) -> Array:
 
 def fit_decoupling(target: Target, points: Array, scale: Array, unit: Array) -> Decoupling:
     """`scale` and `unit` are those of the hierarchy's children at each of `points`."""
+    if target.coordinates.discrete.any():  # indicators switch the coupling, so no one basis would do
+        return Decoupling(())
     children, blocks = target.hierarchy.children, []
     changes = np.log(scale[1:4] / scale[0]).round(8)
     _, groups = np.unique(np.vstack([changes, target.hierarchy.non_centred]), axis=1, return_inverse=True)

@@ -89,7 +89,8 @@ class Mixture:
         log_scales = np.log(np.diagonal(self.factors, axis1=1, axis2=2)).sum(axis=1)
         terms = heavy + np.log1p(odds) + (np.log(self.weights) - log_scales)[:, None]
         if self.tables:
-            terms += np.stack([tables.log_mass(z[:, self.discrete]) for tables in self.tables])
+            levels = z[:, self.discrete]
+            terms += np.stack([tables.log_mass(levels) for tables in self.tables])
         return terms, (odds + (DEGREES + dim) / (DEGREES + squares)) / (odds + 1), residuals
 
     @cached_property

@@ -20,15 +20,15 @@ class Tables:
     reach: Array
 
     def log_mass(self, values: Array) -> Array:
+        if not self.tail_share.any():  # the tables are complete, and the target is zero outside them
+            cells = (values + (np.arange(len(self.start)) * self.probabilities.shape[1] - self.start)).astype(np.intp)
+            return np.log(self.probabilities + 1e-300).take(cells, mode="clip") @ np.ones(len(self.start))
         bins = np.floor((values - self.start) / self.width)
         inside = (bins >= 0) & (bins < self.probabilities.shape[1])
         mass = self.probabilities[np.arange(len(self.start)), np.where(inside, bins, 0).astype(int)]
-        mass = mass * inside * ((1 - self.tail_share) / self.width)
-        if self.tail_share.any():
-            distance = (values - self.middle) / self.reach
-            angle = np.arctan2(1 / self.reach, 1 + distance**2 - 0.25 / self.reach**2)
-            mass += self.tail_share * angle / np.pi
-        return np.log(mass).sum(axis=1)
+        distance = (values - self.middle) / self.reach
+        angle = np.arctan2(1 / self.reach, 1 + distance**2 - 0.25 / self.reach**2)
+        return np.log(mass * inside * (1 - self.tail_share) / self.width + self.tail_share * angle / np.pi).sum(axis=1)
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         shape = count, len(self.start)
