@@ -1,16 +1,16 @@
 """The progress bar of long calls."""
 
-import time
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from tqdm import tqdm
 
 type Report = Callable[[str, float], None]
 """Takes what is being done, and the share of the work that is finished."""
 
 QUIET_SECONDS = 1.0
-REFRESH_SECONDS = 0.1
+LAYOUT = "{percentage:3.0f}%|{bar:20}| {elapsed} {desc}"
 
 
 def silent(activity: str, share: float) -> None:
@@ -25,26 +25,13 @@ def portion(report: Report, start: float, stop: float, label: str = "") -> Repor
 @contextmanager
 def progress_bar(shown: bool) -> Iterator[Report]:
     """A bar that appears only once the work has proved long, and leaves no trace."""
-    if not shown:
-        yield silent
-        return
-    # Model names are the user's text, so they are not read as markup.
-    label = TextColumn("{task.description}", markup=False)
-    columns = label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    bar = Progress(*columns, transient=True, auto_refresh=False)
-    task = bar.add_task("", total=1.0)
-    due, finished = time.monotonic() + QUIET_SECONDS, 0.0
+    # Plain text, which needs no widgets in a notebook and reads no markup in a model's name.
+    with tqdm(
+        total=1.0, disable=not shown, delay=QUIET_SECONDS, leave=False, miniters=0, file=sys.stdout, bar_format=LAYOUT
+    ) as bar:
 
-    def report(activity: str, share: float) -> None:
-        nonlocal due, finished
-        finished = max(finished, share)
-        if time.monotonic() >= due:
-            bar.start()
-            bar.update(task, description=activity, completed=finished, refresh=True)
-            due = time.monotonic() + REFRESH_SECONDS
+        def report(activity: str, share: float) -> None:
+            bar.set_description_str(activity, refresh=False)
+            bar.update(max(min(share, 1) - bar.n, 0))
 
-    try:
-        yield report
-    finally:
-        if bar.live.is_started:
-            bar.stop()
+        yield report if shown else silent

@@ -70,9 +70,10 @@ def _correlated(effect: Parameter, readers: Readers, is_scale: Callable[[Variabl
             if is_scale(factor) and (length := columns.type.shape[0]) <= MAX_CONDITIONED_ENTRIES:
                 if static_shape(factor) != (length, length):
                     continue
-                parts = (factor * np.tri(length, k=-1)) @ columns, pt.abs(pt.diagonal(factor))[:, None]
-                flipped = on_left == (operand is z)
-                return Frame(*(part.T if flipped else part for part in parts), steps=length - 1)
+                location, scale = (factor * np.tri(length, k=-1)) @ columns, pt.abs(pt.diagonal(factor))[:, None]
+                if on_left == (operand is z):
+                    location, scale = location.T, scale.T
+                return Frame(location, scale, steps=length - 1)
     return None
 
 

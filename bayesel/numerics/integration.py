@@ -67,48 +67,60 @@ def measure(
     estimator: Estimator = _mean_weight,
 ) -> Integral:
     """Measure the posterior that `population` has found, after the tempering `runs` if any."""
-    rng, target = population.rng, population.target
-    planner = Planner(meter, population, settings)
-    scouts, scout_count = None, particle_count(meter, rng) // 2
-    results: list[Integral] = []
-    for attempt in range(MAX_ATTEMPTS):
+    planner, scouts = Planner(meter, population, settings), _Scouts(meter, population, runs)
+    result: Integral | None = None
+    for attempt in range(1, MAX_ATTEMPTS + 1):
         proposal = planner.refine(portion(report, 0, 0.2))
-        if scouts is None:
-            affordable = int(0.4 * meter.remaining / runs[0].cost_per_particle) if runs else scout_count
-            count = max(min(scout_count, affordable), FEWEST_SCOUTS)
-            runs.append(temper(meter, count, rng, meter.allowance(0.7), portion(report, 0.2, 0.4)))
-            scouts = fold(target, unfold(runs[-1].population.target, runs[-1].population.points, rng))
+        witnesses = scouts.points(portion(report, 0.2, 0.4))
         annealer, count = planner.plan(proposal)
         sample = planner.draw(annealer, count, portion(report, 0.4, 1))
         if not sample.effective_size:
             doubt = f"No draw of the proposal had a positive density. {checks.MORE_BUDGET}"
-            results.append(Integral(math.nan, math.nan, population.points, (doubt,)))
-            break
+            return Integral(math.nan, math.nan, population.points, (doubt,))
+        witnesses = np.concatenate([witnesses, planner.explore(sample, proposal)])[
+            : planner.affordable_checks(annealer)
+        ]
+        missed = checks.uncovered(sample, annealer.backward(witnesses))
         log_value, se = estimator(annealer, sample)
         se = math.hypot(se, sample.unseen_share)
-        witnesses = np.concatenate([scouts, planner.explore(sample, proposal)])[: planner.affordable_checks(annealer)]
-        missed = checks.uncovered(sample, annealer.backward(witnesses))
-        draws = rng.permutation(sample.draws(settings.draws, rng))
-        strays = witnesses[missed]
         # Once covering earlier strays has changed nothing, a few more are minor modes that the error can absorb.
-        steady = attempt and abs(log_value - results[-1].log_value) < 3 * math.hypot(se, results[-1].se)
-        if steady and missed.mean() <= settings.tolerance / 3:
-            se, missed = math.hypot(se, missed.mean()), np.zeros_like(missed)
-        mendable = (
-            checks.check_coverage(missed),
-            checks.check_weights(sample),
-            checks.check_precision(se, settings.tolerance),
-        )
-        lasting = checks.check_range(target, draws), checks.check_tempering(runs[-1].reached)
-        diagnostics = _diagnostics(meter, runs, annealer, sample) | {"attempts": attempt + 1}
-        doubts = tuple(filter(None, (*lasting, *mendable)))
-        results.append(Integral(log_value, se, unfold(target, draws, rng), doubts, diagnostics))
-        if any(lasting) or not any(mendable) or meter.remaining < count * annealer.cost:
+        steady = result is not None and abs(log_value - result.log_value) < 3 * math.hypot(se, result.se)
+        if absorbed := steady and missed.mean() <= settings.tolerance / 3:
+            se = math.hypot(se, missed.mean())
+        draws = population.rng.permutation(sample.draws(settings.draws, population.rng))
+        lasting = checks.check_range(population.target, draws), checks.check_tempering(runs[-1].reached)
+        uncovered, heavy_tail = None if absorbed else checks.check_coverage(missed), checks.check_weights(sample)
+        doubts = tuple(filter(None, (*lasting, uncovered, heavy_tail, checks.check_precision(se, settings.tolerance))))
+        diagnostics = _diagnostics(meter, runs, annealer, sample) | {"attempts": attempt}
+        result = Integral(log_value, se, unfold(population.target, draws, population.rng), doubts, diagnostics)
+        if any(lasting) or not doubts or meter.remaining < count * annealer.cost:
             break
-        planner.learn_from(sample, annealer, strays, heavy_tail=bool(mendable[1]))
-        if missed.any():
-            scouts, scout_count = None, 2 * scout_count
-    return results[-1]
+        planner.learn_from(sample, annealer, witnesses[missed], bool(heavy_tail))
+        if uncovered:
+            scouts.renew()
+    assert result is not None
+    return result
+
+
+class _Scouts:
+    """The particles of a tempering run that no proposal has been fitted to."""
+
+    def __init__(self, meter: Metered, population: Population, runs: list[Tempered]) -> None:
+        self._meter, self._target, self._rng, self._runs = meter, population.target, population.rng, runs
+        self._wanted = particle_count(meter, self._rng) // 2
+        self._points: Array | None = None
+
+    def points(self, report: Report) -> Array:
+        if self._points is None:
+            affordable = 0.4 * self._meter.remaining / self._runs[0].cost_per_particle if self._runs else math.inf
+            count = int(max(min(self._wanted, affordable), FEWEST_SCOUTS))
+            self._runs.append(run := temper(self._meter, count, self._rng, self._meter.allowance(0.7), report))
+            self._points = fold(self._target, unfold(run.population.target, run.population.points, self._rng))
+        return self._points
+
+    def renew(self) -> None:
+        """The last scouts have shaped the next proposal, so it takes new ones, and more, to check it."""
+        self._points, self._wanted = None, 2 * self._wanted
 
 
 def _diagnostics(meter: Metered, runs: list[Tempered], annealer: Annealer, sample: Weighted) -> dict[str, Any]:
