@@ -6,10 +6,16 @@ from bayesel.comparison.average import Average
 from bayesel.comparison.bayes_factor import BayesFactor
 from bayesel.comparison.compare import compare
 from bayesel.comparison.result import Comparison
+from bayesel.comparison.validation import cross_validate
+from bayesel.comparison.validation_result import CrossValidation
+from bayesel.criteria.bootstrap import Bootstrap
 from bayesel.criteria.calls import evidence, loo, mle, waic
 from bayesel.criteria.optima import MaximumLikelihood
 from bayesel.criteria.scorer import Evidence
 from bayesel.errors import BayeselError, BayeselWarning, DataMismatchError, UndefinedScoreError
+from bayesel.hypotheses.calls import f_test, likelihood_ratio_test, score_test, wald_test
+from bayesel.hypotheses.restriction import LinearRestriction
+from bayesel.hypotheses.result import HypothesisTest
 from bayesel.model.candidate import Candidate
 
 __version__ = version("bayesel")
@@ -19,15 +25,24 @@ __all__ = [
     "BayesFactor",
     "BayeselError",
     "BayeselWarning",
+    "Bootstrap",
     "Candidate",
     "Comparison",
+    "CrossValidation",
     "DataMismatchError",
     "Evidence",
+    "HypothesisTest",
+    "LinearRestriction",
     "MaximumLikelihood",
     "UndefinedScoreError",
     "compare",
+    "cross_validate",
     "evidence",
+    "f_test",
+    "likelihood_ratio_test",
     "loo",
     "mle",
+    "score_test",
     "waic",
+    "wald_test",
 ]

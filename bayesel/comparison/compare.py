@@ -13,6 +13,7 @@ from bayesel.comparison.alignment import Alignment, align
 from bayesel.comparison.result import Comparison, Posteriors
 from bayesel.comparison.scoring import Scores, score_model
 from bayesel.comparison.weighting import CRITERIA, checked_priors, log_weights, probability_errors
+from bayesel.criteria.held_out import is_density_estimator
 from bayesel.criteria.options import BUDGET, DRAWS, TOLERANCE, checked_options, working
 from bayesel.criteria.scorer import Scorer
 from bayesel.errors import BayeselError, BayeselWarning, naming, quoted
@@ -56,7 +57,12 @@ def compare(
     check_data
         Whether to refuse models that seem to describe different data.
     """
-    models, chosen = _checked_models(models), _checked_criteria(criteria)
+    models, chosen = checked_models(models), _checked_criteria(criteria)
+    if estimators := [name for name, model in models.items() if is_density_estimator(model)]:
+        raise BayeselError(
+            f"Model {quoted(estimators)} is a density estimator. It has no prior, so no evidence, and AIC and BIC do "
+            "not apply without a likelihood maximised over a fixed number of parameters. Use cross_validate."
+        )
     priors = checked_priors(model_priors, list(models))
     options = checked_options(random_seed, method, tolerance, budget, draws)
     with working(progressbar) as report:
@@ -81,7 +87,7 @@ def compare(
     return Comparison(table, chosen, priors, Posteriors(scorers, progressbar), scores, options.entropy[0])
 
 
-def _checked_models(models: Mapping[str, Any]) -> dict[str, Any]:
+def checked_models(models: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(models, Mapping) or not models:
         raise BayeselError("models must map names to models, as in compare({'gamma': m1, 'lognormal': m2}).")
     if repeated := [name for name, count in Counter(map(str, models)).items() if count > 1]:

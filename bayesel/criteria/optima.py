@@ -1,13 +1,19 @@
 """Scores at a maximum: Laplace's approximation, and maximum likelihood with AIC, AICc and BIC."""
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import xarray as xr
 
-from bayesel.errors import BayeselError, UndefinedScoreError, quoted
+from bayesel.arguments import RandomSeed, as_generator, check_count
+from bayesel.criteria.bootstrap import Bootstrap, bootstrap_estimates
+from bayesel.criteria.fit import Fit
+from bayesel.criteria.options import working
+from bayesel.errors import BayeselError, BayeselWarning, UndefinedScoreError, quoted
 from bayesel.model.identification import (
     OTHER_SCORES,
     is_mixture,
@@ -15,6 +21,7 @@ from bayesel.model.identification import (
     require_identified,
     singular_information,
 )
+from bayesel.model.information import observation_scores
 from bayesel.model.labels import labelled
 from bayesel.model.subject import Subject
 from bayesel.numerics.arrays import Array
@@ -42,6 +49,7 @@ class MaximumLikelihood:
     estimates: xr.Dataset = field(repr=False)
     std_errors: xr.Dataset = field(repr=False)
     notes: tuple[str, ...] = ()
+    fit: Fit = field(kw_only=True, repr=False)
 
     @property
     def aic(self) -> float:
@@ -56,6 +64,27 @@ class MaximumLikelihood:
     @property
     def bic(self) -> float:
         return math.nan if self.n_obs is None else -2 * self.max_loglik + self.n_params * math.log(self.n_obs)
+
+    @property
+    def tic(self) -> float:
+        return -2 * self.max_loglik + 2 * self.effective_params
+
+    @cached_property
+    def effective_params(self) -> float:
+        """TIC's tr(J H⁻¹). Far from `n_params`, it shows that AIC's assumption of a right model fails."""
+        try:
+            if not self.fit.regular:
+                raise UndefinedScoreError("the likelihood has no smooth interior maximum")
+            return float(np.sum(observation_scores(self.fit.subject, self.fit.point, self.fit.basis) ** 2))
+        except UndefinedScoreError as error:
+            warnings.warn(f"TIC is undefined, because {error}.", BayeselWarning, stacklevel=3)
+            return math.nan
+
+    def bootstrap(self, draws: int = 999, *, random_seed: RandomSeed = None, progressbar: bool = True) -> Bootstrap:
+        """The bias and variance of the estimates, from `draws` data sets simulated at them."""
+        draws, rng = check_count("draws", draws, 2), as_generator(random_seed)
+        with working(progressbar) as report:
+            return bootstrap_estimates(self.fit, draws, rng, report)
 
 
 def laplace(subject: Subject, starts: Starts, rng: np.random.Generator) -> tuple[float, tuple[str, ...]]:
@@ -84,14 +113,20 @@ def maximum_likelihood(subject: Subject, starts: Starts, rng: np.random.Generato
     identified = require_identified(subject, _ordinary_points(subject, rng))
     objective, mixture = objective_of(subject.density, with_prior=False), is_mixture(subject)
     optima = _search(subject, objective, starts, rng)
-    best = _without_collapse(subject, optima, starts)[0] if mixture else optima[0]
+    best = best_of(subject, optima, starts)
     notes = [*_irregularity(subject, objective, best, optima[-1].point, identified, mixture), *_count_notes(subject)]
     if mixture:
         notes.append("AIC and BIC of a mixture are customary, but their theory fails: its information can be singular.")
     estimates = {name: x[0] for name, x in subject.space.constrain(best.point[None]).items()}
     errors = _standard_errors(subject, best) or {name: np.full(x.shape, np.nan) for name, x in estimates.items()}
     datasets = labelled(subject.graph, estimates), labelled(subject.graph, errors)
-    return MaximumLikelihood(best.value, subject.space.dim, subject.n_obs, *datasets, tuple(notes))
+    fit = Fit(subject, best, not mixture and len(distinct_peaks(optima)) <= 1, starts.draws)
+    return MaximumLikelihood(best.value, subject.space.dim, subject.n_obs, *datasets, tuple(notes), fit=fit)
+
+
+def best_of(subject: Subject, optima: list[Optimum], starts: Starts) -> Optimum:
+    """The maximum that counts, of local ones given highest first."""
+    return _without_collapse(subject, optima, starts)[0] if is_mixture(subject) else optima[0]
 
 
 def _search(subject: Subject, objective: Objective, starts: Starts, rng: np.random.Generator) -> list[Optimum]:

@@ -64,6 +64,7 @@ class ModelGraph:
             if isinstance(shared, SharedVariable) and not isinstance(shared.get_value(borrow=True), Generator)
         }
         self._bindings = dict(self.data)
+        self.response_constants: dict[str, Variable] = {}
         self.responses = {rv.name: self._bind_response(rv) for rv in self.observed_rvs}
         self.parameters = {rv.name: self._bind_parameter(rv, model.rvs_to_transforms[rv]) for rv in self.free_rvs}
         self.log_densities = self._log_densities()
@@ -113,7 +114,8 @@ class ModelGraph:
         if any(is_random(used) for used in ancestors([observed])):
             raise BayeselError(f"The data observed by {rv.name!r} are random. Observe fixed values.")
         values = evaluate(observed)
-        self._bindings[rv] = named_like(rv, pt.constant(values))
+        self.response_constants[rv.name] = constant = pt.constant(values)
+        self._bindings[rv] = named_like(rv, constant)
         return values
 
     def _bind_parameter(self, rv: Variable, transform: Transform | None) -> Parameter:

@@ -112,6 +112,12 @@ def _line_search(objective: Objective, point: Array, value: float, step: Array) 
     return (trials[best], float(values[best])) if values[best] > value else (point, value)
 
 
+def derivatives(objective: Objective, point: Array, basis: Array) -> tuple[Array, Array] | None:
+    """The gradient and minus the Hessian along a basis of about one standard error, or None at a wall."""
+    with np.errstate(all="ignore"):
+        return _derivatives(objective, point, basis, _stencil_width(float(objective.values(point[None])[0])))
+
+
 def _stencil_width(value: float) -> float:
     """Balances rounding, which grows with the function's size, against truncation."""
     return float(np.clip((1e-14 * abs(value)) ** 0.25, 2e-3, 0.1))

@@ -1,0 +1,159 @@
+"""The parametric bootstrap: simulate data at a fit, and fit again."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesel.criteria.fit import Fit
+from bayesel.errors import BayeselError, BayeselWarning
+from bayesel.model.identification import is_mixture
+from bayesel.model.labels import labelled
+from bayesel.model.responses import Responses
+from bayesel.numerics.arrays import Array, Mask
+from bayesel.numerics.differences import slopes
+from bayesel.numerics.optimisation import Optimum, Shape, maximise
+from bayesel.numerics.refitting import Climbs, climb_together
+from bayesel.progress import Report
+
+FIRST_BATCH, LARGEST_BATCH, BATCH_VALUES = 40, 500, 1_000_000
+STARTS_OF_EACH_KIND, SCREENED_DRAWS = 6, 200
+COLLAPSE_MARGIN = 2.0  # beyond the posterior draws, in a log or logit
+SUSPECT_WIDENING = 100
+SAME_MAXIMUM = 1e-3
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap:
+    """The sampling distribution of maximum likelihood estimates, on the user's scale.
+
+    `bias_se` is the Monte Carlo error of `bias`. `failed` counts the simulated data sets without a
+    finite maximum, which `replicates` leaves out.
+    """
+
+    replicates: xr.Dataset
+    bias: xr.Dataset
+    bias_se: xr.Dataset
+    variance: xr.Dataset
+    failed: int
+
+    @property
+    def std_errors(self) -> xr.Dataset:
+        return self.variance**0.5
+
+    def __repr__(self) -> str:
+        parts = {"bias": self.bias, "bias_se": self.bias_se, "variance": self.variance}
+        table = pd.DataFrame({column: _by_label(dataset) for column, dataset in parts.items()})
+        return f"Parametric bootstrap, {self.replicates.sizes['draw']} draws ({self.failed} failed)\n{table}"
+
+
+class Refitter:
+    """Finds a fit's maximum again on other responses; if `thorough`, from many starts."""
+
+    def __init__(self, fit: Fit, responses: Responses, thorough: bool, rng: np.random.Generator) -> None:
+        self._fit, self._rng, self._objectives = fit, rng, fit.own(responses.likelihood.objectives())
+        self._starts, self._limits = fit.interior[None], (np.full(fit.dim, -np.inf), np.full(fit.dim, np.inf))
+        self._thorough, self._piloted = thorough and fit.dim > 0, False
+        if self._thorough and is_mixture(fit.subject):
+            margin = np.where(fit.transformed, COLLAPSE_MARGIN, np.inf)
+            self._limits = fit.draws.min(axis=0) - margin, fit.draws.max(axis=0) + margin
+
+    def maxima(self, data: Array) -> Array:
+        """The greatest log likelihood of each data set; NaN where it has none."""
+        if self._thorough and not self._piloted:
+            self._starts = np.vstack([self._starts, *self._scattered_starts(data[0])])
+        climbs = [self._climb(data, start) for start in self._starts]
+        found = np.array([np.where(climb.settled, climb.values, -np.inf) for climb in climbs])
+        best = found.max(axis=0)
+        if not self._piloted and len(data) >= FIRST_BATCH and np.all(found[0] >= best - SAME_MAXIMUM):
+            self._starts = self._starts[:1]  # the others add nothing for this model
+        self._piloted = True
+        for row in np.flatnonzero(np.isinf(best)):
+            reached = [np.where(self._allowed(climb.points[row]), climb.values[row], -np.inf) for climb in climbs]
+            start = climbs[int(np.argmax(reached))].points[row] if np.isfinite(reached).any() else self._starts[0]
+            optimum = self._carefully(data[row], start)
+            best[row] = np.nan if optimum.shape is Shape.UNBOUNDED else optimum.value
+        return np.where(np.isfinite(best), best, np.nan)
+
+    def estimates(self, data: Array) -> Array:
+        """The maximum nearest to the fit's, which keeps a mixture's labels; NaN where none is finite."""
+        climbs = self._climb(data, self._starts[0])
+        for row in np.flatnonzero(~climbs.settled | (climbs.widening > SUSPECT_WIDENING)):
+            optimum = self._carefully(data[row], self._starts[0])
+            climbs.points[row] = optimum.point if _has_estimates(optimum, self._fit) else np.nan
+        return climbs.points
+
+    def _climb(self, data: Array, start: Array) -> Climbs:
+        return climb_together(self._objectives, data, start, self._fit.basis, self._allowed)
+
+    def _carefully(self, data: Array, start: Array) -> Optimum:
+        return maximise(self._objectives.on(data), start, self._fit.scale, self._rng)
+
+    def _allowed(self, points: Array) -> Mask:
+        return np.all((self._limits[0] < points) & (points < self._limits[1]), axis=-1)
+
+    def _scattered_starts(self, data: Array) -> tuple[Array, Array]:
+        """Posterior draws, and the prior draws that best suit simulated data."""
+        prior = self._fit.project(self._fit.subject.density.draw_prior(SCREENED_DRAWS, self._rng))
+        prior = prior[self._allowed(prior)]
+        order = np.argsort(-self._objectives.on(data).values(prior)) if len(prior) else np.empty(0, int)
+        return self._rng.choice(self._fit.draws, STARTS_OF_EACH_KIND), prior[order[:STARTS_OF_EACH_KIND]]
+
+
+def _has_estimates(optimum: Optimum, fit: Fit) -> bool:
+    """Whether a maximum is finite on the user's scale, where an edge of the support stops it moving."""
+    if optimum.shape is not Shape.FLAT:
+        return optimum.shape is not Shape.UNBOUNDED and bool(np.isfinite(optimum.value))
+    space = fit.subject.space
+
+    def values(points: Array) -> Array:
+        return space.join(list(space.constrain(points).values()))
+
+    usual = np.linalg.norm(slopes(values, fit.interior, np.diag(fit.scale)), axis=0)
+    level = optimum.basis / np.abs(optimum.basis / fit.scale[:, None]).max(axis=0)
+    return bool(np.all(np.abs(slopes(values, optimum.point, level)) <= usual / 10))
+
+
+def simulated_batches(
+    fit: Fit, responses: Responses, draws: int, rng: np.random.Generator, report: Report
+) -> Iterator[Array]:
+    """`draws` data sets simulated at a fit, a few at a time."""
+    largest = int(np.clip(BATCH_VALUES // (len(responses.recorded) + fit.dim**2), 1, LARGEST_BATCH))
+    done, point = 0, fit.point
+    while done < draws:
+        count = min(max(done, FIRST_BATCH), largest, draws - done)
+        yield responses.simulate(np.tile(point, (count, 1)), rng)
+        done += count
+        report("bootstrap", done / draws)
+
+
+def bootstrap_estimates(fit: Fit, draws: int, rng: np.random.Generator, report: Report) -> Bootstrap:
+    if not fit.dim:
+        raise BayeselError("the model has no parameters, so there are no estimates to bootstrap.")
+    subject, responses = fit.subject, Responses(fit.subject)
+    refitter = Refitter(fit, responses, False, rng)
+    points = np.vstack([refitter.estimates(data) for data in simulated_batches(fit, responses, draws, rng, report)])
+    points = points[np.isfinite(points).all(axis=1)]
+    if failed := draws - len(points):
+        message = f"{failed} of {draws} simulated data sets had no finite maximum likelihood"
+        if len(points) < 2:
+            raise BayeselError(f"{message}. Use the posterior instead.")
+        warnings.warn(f"{message}. The bias and variance describe only the others.", BayeselWarning, stacklevel=3)
+    replicates = labelled(subject.graph, subject.space.constrain(points), ("draw",))
+    estimates = labelled(subject.graph, {name: x[0] for name, x in subject.space.constrain(fit.point[None]).items()})
+    variance = replicates.var("draw", ddof=1)
+    return Bootstrap(replicates, replicates.mean("draw") - estimates, (variance / len(points)) ** 0.5, variance, failed)
+
+
+def _by_label(dataset: xr.Dataset) -> dict[str, float]:
+    entries = {}
+    for name, array in dataset.items():
+        if not array.ndim:
+            entries[str(name)] = float(array)
+            continue
+        for key, value in array.to_series().items():
+            entries[f"{name}[{', '.join(map(str, key)) if isinstance(key, tuple) else key}]"] = value
+    return entries

@@ -1,0 +1,1 @@
+"""Tests of one model against another in which it is nested."""
