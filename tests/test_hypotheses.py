@@ -270,10 +270,10 @@ def test_bootstrap_simulates_transformed_and_chained_responses():
 
 
 def test_a_mixtures_size_needs_the_bootstrap():
-    y = normal_data(60, 0) + 5 * (np.arange(60) % 2)
+    y = normal_data(60, 0) + 30 * (np.arange(60) % 2)
     with pm.Model() as mixture:
-        means = pm.Normal("mu", 2, 4, shape=2)
-        pm.NormalMixture("y", pm.Dirichlet("w", np.ones(2)), means, pm.HalfNormal("sigma", 3), observed=y)
+        means = pm.Normal("mu", 15, 20, shape=2)
+        pm.NormalMixture("y", pm.Dirichlet("w", np.ones(2)), means, pm.HalfNormal("sigma", 20), observed=y)
     with pytest.warns(bs.BayeselWarning, match="bootstrap"):
         assert np.isnan(lr_test(normal(y), mixture).pvalue)
     result = lr_test(normal(y), mixture, bootstrap=39)

@@ -9,18 +9,22 @@ import pandas as pd
 import xarray as xr
 
 from bayesel.criteria.fit import Fit
+from bayesel.criteria.options import BUDGET
 from bayesel.errors import BayeselError, BayeselWarning
 from bayesel.model.identification import is_mixture
 from bayesel.model.labels import labelled
 from bayesel.model.responses import Responses
+from bayesel.model.variation import PosteriorGiven
 from bayesel.numerics.arrays import Array, Mask
 from bayesel.numerics.differences import slopes
+from bayesel.numerics.integration import rough_draws
 from bayesel.numerics.optimisation import Optimum, Shape, maximise
+from bayesel.numerics.proposals.warp import spread
 from bayesel.numerics.refitting import Climbs, climb_together
-from bayesel.progress import Report
+from bayesel.progress import Report, silent
 
-FIRST_BATCH, LARGEST_BATCH, BATCH_VALUES = 40, 500, 1_000_000
-STARTS_OF_EACH_KIND, SCREENED_DRAWS = 6, 200
+FIRST_BATCH, LARGEST_BATCH, BATCH_VALUES = 40, 500, 500_000
+STARTS = 10
 COLLAPSE_MARGIN = 2.0  # beyond the posterior draws, in a log or logit
 SUSPECT_WIDENING = 100
 SAME_MAXIMUM = 1e-3
@@ -51,56 +55,64 @@ class Bootstrap:
 
 
 class Refitter:
-    """Finds a fit's maximum again on other responses; if `thorough`, from many starts."""
+    """Finds a fit's maximum again on other responses, starting from that maximum."""
 
-    def __init__(self, fit: Fit, responses: Responses, thorough: bool, rng: np.random.Generator) -> None:
-        self._fit, self._rng, self._objectives = fit, rng, fit.own(responses.likelihood.objectives())
+    def __init__(self, fit: Fit, responses: Responses, rng: np.random.Generator) -> None:
+        self._fit, self._rng, self._likelihood = fit, rng, responses.likelihood
+        self._objectives, self._basis = fit.own(responses.likelihood.objectives()), fit.basis
         self._starts, self._limits = fit.interior[None], (np.full(fit.dim, -np.inf), np.full(fit.dim, np.inf))
-        self._thorough, self._piloted = thorough and fit.dim > 0, False
-        if self._thorough and is_mixture(fit.subject):
+        self._piloted, self._if_unbounded = False, np.nan
+
+    def scatter(self, typical: Array, keep_start: bool) -> None:
+        """Start from posterior draws given `typical` data, so that the recorded data get no better search."""
+        fit = self._fit
+        target = PosteriorGiven(fit.subject, self._likelihood, typical)
+        draws = fit.project(rough_draws(target, BUDGET, self._rng, silent))
+        # One draw given the recorded data, in case those lie far from any that the null would produce.
+        scattered = [self._rng.choice(draws, STARTS), self._rng.choice(fit.draws)]
+        self._starts = np.vstack([self._starts[: int(keep_start)], *scattered])
+        if not keep_start:
+            self._basis = np.diag(spread(draws))
+        if is_mixture(fit.subject):
             margin = np.where(fit.transformed, COLLAPSE_MARGIN, np.inf)
-            self._limits = fit.draws.min(axis=0) - margin, fit.draws.max(axis=0) + margin
+            reach = np.vstack([draws, self._starts])
+            self._limits = reach.min(axis=0) - margin, reach.max(axis=0) + margin
+            self._if_unbounded = -np.inf  # a collapsed component cannot win
 
     def maxima(self, data: Array) -> Array:
-        """The greatest log likelihood of each data set; NaN where it has none."""
-        if self._thorough and not self._piloted:
-            self._starts = np.vstack([self._starts, *self._scattered_starts(data[0])])
-        climbs = [self._climb(data, start) for start in self._starts]
-        found = np.array([np.where(climb.settled, climb.values, -np.inf) for climb in climbs])
+        """The greatest log likelihood of each data set; not finite where it has none."""
+        climbs, shape = self._climb(data), (len(self._starts), len(data))
+        found = np.where(climbs.settled, climbs.values, -np.inf).reshape(shape)
         best = found.max(axis=0)
-        if not self._piloted and len(data) >= FIRST_BATCH and np.all(found[0] >= best - SAME_MAXIMUM):
-            self._starts = self._starts[:1]  # the others add nothing for this model
-        self._piloted = True
+        if not self._piloted and len(data) >= FIRST_BATCH:
+            self._piloted = True
+            if np.all(found[0] >= best - SAME_MAXIMUM):  # the other starts add nothing for this model
+                self._starts = self._starts[:1]
+        reached = np.where(self._allowed(climbs.points), climbs.values, -np.inf).reshape(shape)
         for row in np.flatnonzero(np.isinf(best)):
-            reached = [np.where(self._allowed(climb.points[row]), climb.values[row], -np.inf) for climb in climbs]
-            start = climbs[int(np.argmax(reached))].points[row] if np.isfinite(reached).any() else self._starts[0]
-            optimum = self._carefully(data[row], start)
-            best[row] = np.nan if optimum.shape is Shape.UNBOUNDED else optimum.value
-        return np.where(np.isfinite(best), best, np.nan)
+            furthest = climbs.points[np.argmax(reached[:, row]) * len(data) + row]
+            optimum = self._carefully(data[row], furthest if np.isfinite(reached[:, row]).any() else self._starts[0])
+            best[row] = self._if_unbounded if optimum.shape is Shape.UNBOUNDED else optimum.value
+        return best
 
     def estimates(self, data: Array) -> Array:
         """The maximum nearest to the fit's, which keeps a mixture's labels; NaN where none is finite."""
-        climbs = self._climb(data, self._starts[0])
+        climbs = self._climb(data)
         for row in np.flatnonzero(~climbs.settled | (climbs.widening > SUSPECT_WIDENING)):
             optimum = self._carefully(data[row], self._starts[0])
             climbs.points[row] = optimum.point if _has_estimates(optimum, self._fit) else np.nan
         return climbs.points
 
-    def _climb(self, data: Array, start: Array) -> Climbs:
-        return climb_together(self._objectives, data, start, self._fit.basis, self._allowed)
+    def _climb(self, data: Array) -> Climbs:
+        """From each start in turn, on every data set."""
+        copies, starts = np.tile(data, (len(self._starts), 1)), np.repeat(self._starts, len(data), axis=0)
+        return climb_together(self._objectives, copies, starts, self._basis, self._allowed)
 
     def _carefully(self, data: Array, start: Array) -> Optimum:
-        return maximise(self._objectives.on(data), start, self._fit.scale, self._rng)
+        return maximise(self._objectives.on(data), start, np.linalg.norm(self._basis, axis=1), self._rng)
 
     def _allowed(self, points: Array) -> Mask:
         return np.all((self._limits[0] < points) & (points < self._limits[1]), axis=-1)
-
-    def _scattered_starts(self, data: Array) -> tuple[Array, Array]:
-        """Posterior draws, and the prior draws that best suit simulated data."""
-        prior = self._fit.project(self._fit.subject.density.draw_prior(SCREENED_DRAWS, self._rng))
-        prior = prior[self._allowed(prior)]
-        order = np.argsort(-self._objectives.on(data).values(prior)) if len(prior) else np.empty(0, int)
-        return self._rng.choice(self._fit.draws, STARTS_OF_EACH_KIND), prior[order[:STARTS_OF_EACH_KIND]]
 
 
 def _has_estimates(optimum: Optimum, fit: Fit) -> bool:
@@ -134,7 +146,7 @@ def bootstrap_estimates(fit: Fit, draws: int, rng: np.random.Generator, report: 
     if not fit.dim:
         raise BayeselError("the model has no parameters, so there are no estimates to bootstrap.")
     subject, responses = fit.subject, Responses(fit.subject)
-    refitter = Refitter(fit, responses, False, rng)
+    refitter = Refitter(fit, responses, rng)
     points = np.vstack([refitter.estimates(data) for data in simulated_batches(fit, responses, draws, rng, report)])
     points = points[np.isfinite(points).all(axis=1)]
     if failed := draws - len(points):

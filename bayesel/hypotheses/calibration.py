@@ -1,6 +1,7 @@
 """The null distribution of the likelihood ratio, by the parametric bootstrap."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
@@ -10,38 +11,59 @@ from bayesel.errors import BayeselError, naming
 from bayesel.hypotheses.nesting import Kind
 from bayesel.hypotheses.pair import Pair
 from bayesel.hypotheses.result import HypothesisTest
+from bayesel.numerics.arrays import Array
 from bayesel.progress import Report
 
-TIED = 1e-4  # statistics closer than this differ only by where their searches stopped
-NOTABLE_SHARE = 0.01
+TIED = 1e-3  # statistics closer than this differ only by where their searches stopped
+NOTABLE_SHARE, NOTABLE_SHORTFALL = 0.01, 0.1
 
 
 def bootstrap_test(
     pair: Pair, kind: Kind, draws: int, rng: np.random.Generator, report: Report
 ) -> tuple[HypothesisTest, list[str]]:
     """The test, and any doubts about it."""
-    (null_responses, full_responses), observed = pair.responses, pair.likelihood_ratio
-    null = Refitter(pair.null, null_responses, not pair.null.one_peak, rng)
-    full = Refitter(pair.full, full_responses, kind is not Kind.REGULAR or not pair.full.one_peak, rng)
+    responses, statistic = pair.responses[0], pair.likelihood_ratio
     with naming("null"):
-        batches = simulated_batches(pair.null, null_responses, draws, rng, report)
-        simulated = np.concatenate([2 * (full.maxima(x[:, pair.order]) - null.maxima(x)) for x in batches])
-    simulated = simulated[np.isfinite(simulated)]
-    if not len(simulated):
+        ratios = _ratios(pair, kind, rng)
+        # With many local maxima the statistic depends on the search, so the recorded data get the same one.
+        compared = float(np.fmin(ratios(responses.recorded[None])[0], statistic))
+        simulated = np.concatenate(list(map(ratios, simulated_batches(pair.null, responses, draws, rng, report))))
+    if not len(simulated := simulated[np.isfinite(simulated)]):
         raise BayeselError("None of the simulated data sets had a maximum likelihood. Compare the models by evidence.")
-    if kind is not Kind.NOT_NESTED:  # the full model can always do as well as the null
-        simulated = np.maximum(simulated, 0)
-    pvalue = (1 + int(np.sum(simulated >= observed - TIED))) / (1 + len(simulated))
-    failed = draws - len(simulated)
-    note = f"{failed} of {draws} simulated data sets had no maximum likelihood, and are left out of the p-value."
+    pvalue, failed, notes = _pvalue(compared, simulated), draws - len(simulated), list(pair.notes)
+    if compared < statistic - NOTABLE_SHORTFALL:
+        notes.append(
+            f"The likelihood has several maxima. The p-value is that of {compared:.4g}, which the search used on the "
+            f"simulated data reaches on the recorded data; the higher statistic would give "
+            f"{_pvalue(statistic, simulated):.2g}, which is biased low."
+        )
+    if failed:
+        notes.append(f"{failed} of {draws} simulated data sets had no maximum likelihood, and are left out.")
     result = HypothesisTest(
         "Likelihood-ratio",
-        observed,
+        statistic,
         pair.df,
         pvalue,
         "bootstrap",
-        (*pair.notes, *([note] if failed else [])),
+        tuple(notes),
         pvalue_se=math.sqrt(pvalue * (1 - pvalue) / len(simulated)),
         null_statistics=xr.DataArray(simulated, dims="draw"),
     )
-    return result, [note] if failed > NOTABLE_SHARE * draws else []
+    return result, notes[-1:] if failed > NOTABLE_SHARE * draws else []
+
+
+def _ratios(pair: Pair, kind: Kind, rng: np.random.Generator) -> Callable[[Array], Array]:
+    """The statistic of each data set, given in the null's order."""
+    null_responses, full_responses = pair.responses
+    null, full = Refitter(pair.null, null_responses, rng), Refitter(pair.full, full_responses, rng)
+    (typical,) = null_responses.simulate(pair.null.point[None], rng)
+    if not pair.null.one_peak and pair.null.dim:
+        null.scatter(typical, keep_start=True)
+    if kind is Kind.IRREGULAR or not pair.full.one_peak:
+        full.scatter(typical[pair.order], keep_start=False)
+    least = -np.inf if kind is Kind.NOT_NESTED else 0  # a full model can always do as well as its null
+    return lambda data: np.maximum(2 * (full.maxima(data[:, pair.order]) - null.maxima(data)), least)
+
+
+def _pvalue(statistic: float, simulated: Array) -> float:
+    return (1 + int(np.sum(simulated >= statistic - TIED))) / (1 + len(simulated))

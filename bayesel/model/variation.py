@@ -13,8 +13,9 @@ from bayesel.model.backend.rewriting import simplify
 from bayesel.model.subject import Subject
 from bayesel.numerics.arrays import Array
 from bayesel.numerics.refitting import Objectives
+from bayesel.numerics.target import Delegate
 
-DIFFERENCES_SUFFICE_UP_TO = 5  # dimensions, within which building a gradient costs more than it saves
+DIFFERENCES_SUFFICE_UP_TO = 3  # dimensions, within which building a gradient costs more than it saves
 
 
 class VariedLikelihood:
@@ -50,6 +51,22 @@ class VariedLikelihood:
             return Program(self._inputs, simplify(self._space.gradient(self._total)))
         except (NotImplementedError, NullTypeGradError):
             return None
+
+
+class PosteriorGiven(Delegate):
+    """The model's posterior path, with other data in its likelihood."""
+
+    def __init__(self, subject: Subject, likelihood: VariedLikelihood, data: np.ndarray) -> None:
+        super().__init__(path := subject.posterior_path())
+        self._log_prior, self._log_joint = path.log_prior, likelihood.objectives(with_prior=True).on(data).values
+
+    @property
+    def differentiable(self) -> bool:
+        return False
+
+    def log_densities(self, points: Array) -> tuple[Array, Array]:
+        log_prior = self._log_prior(points)
+        return log_prior, self._log_joint(points) - np.where(np.isfinite(log_prior), log_prior, 0)
 
 
 def masked_likelihood(subject: Subject) -> VariedLikelihood:

@@ -40,11 +40,11 @@ class Climbs:
 
 
 def climb_together(
-    objectives: Objectives, data: np.ndarray, start: Array, basis: Array, allowed: Callable[[Array], Mask]
+    objectives: Objectives, data: np.ndarray, starts: Array, basis: Array, allowed: Callable[[Array], Mask]
 ) -> Climbs:
-    """Climb from `start` on each row of `data`, giving up on any climb that leaves what is `allowed`."""
-    count, dim = len(data), len(start)
-    points, inverse = np.tile(start, (count, 1)), np.tile(np.eye(dim), (count, 1, 1))
+    """Climb from each start on its row of `data`, giving up on any climb that leaves what is `allowed`."""
+    count, dim = starts.shape
+    points, inverse = starts.copy(), np.tile(np.eye(dim), (count, 1, 1))
     values, expected = objectives.values(points, data), np.full(count, np.inf)
     with np.errstate(all="ignore"):
         slope, active = _gradients(objectives, points, data, basis), np.flatnonzero(np.isfinite(values))
