@@ -198,6 +198,14 @@ def test_lags_are_found_in_a_potential_but_not_in_censoring_limits():
     np.testing.assert_allclose(cross_validate({"m": censored}).pointwise["m"], stats.norm.logsf(Y))
 
 
+def test_plugin_refuses_separable_training_data():
+    x = np.linspace(-1, 1, 20)
+    with pm.Model() as model:
+        pm.Bernoulli("y", logit_p=pm.Normal("a") + pm.Normal("b") * x, observed=(x > 0) ^ (np.arange(20) == 3))
+    with pytest.raises(bs.BayeselError, match="separable"):
+        cross_validate({"m": model}, folds=2, score="plugin")
+
+
 def test_plugin_allows_a_maximum_at_the_edge():
     y = np.random.default_rng(0).uniform(size=40)
     with pm.Model() as model:

@@ -250,6 +250,14 @@ def test_bootstrap_recovers_the_exact_t_test():
     assert again[0].equals(again[1])
 
 
+def test_each_test_rejects_a_true_null_at_its_nominal_rate():
+    tests = lambda model, null: lr_test(null, model), lambda model, null: f_test(null, model), wald_test, score_test
+    models = [normal(normal_data(200, 0, seed)) for seed in range(30)]
+    for test in tests:
+        rejections = sum(test(model, {"mu": 0}).pvalue < 0.3 for model in models)
+        assert stats.binomtest(rejections, 30, 0.3).pvalue > 0.01
+
+
 def test_bootstrap_on_a_boundary_is_half_chi_square():
     result = lr_test(*irregular_pair("one-sided"), bootstrap=600)
     simulated = result.null_statistics.values

@@ -21,7 +21,7 @@ from bayesel.model.variation import masked_likelihood
 from bayesel.numerics.arrays import Array, Indices, Mask
 from bayesel.numerics.importance import Weighted
 from bayesel.numerics.modes import find_optima
-from bayesel.numerics.optimisation import Optimum, Shape, maximise
+from bayesel.numerics.optimisation import Objective, Optimum, Shape, maximise
 from bayesel.numerics.proposals.warp import spread
 from bayesel.numerics.refitting import Objectives
 from bayesel.numerics.weights import log_sum_exp
@@ -32,7 +32,7 @@ EVEN_EFFICIENCY, LEAST_EFFICIENCY, LARGEST_PARETO_K = 0.95, 0.3, 0.6
 REFIT_TOLERANCE = 0.05  # of an evidence that is not used; the draws are what matters
 PROBES, MARGIN = 500, 3.0
 SHIFTS = 3
-UNMOVED = 0.01  # a held-out log density, over one standard error
+LEVEL, UNMOVED = 1e-4, 0.01  # changes in the training and in a held-out log density, over one standard error
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,18 +166,19 @@ class Estimates:
         best = best_of(subject, sorted(optima, key=lambda optimum: -optimum.value), Starts(fit.posterior_draws, True))
         # A parameter that only the held-out data inform would keep the value that they gave it.
         unbounded = best.shape is Shape.UNBOUNDED or not np.isfinite(best.value)
-        if unbounded or (best.shape is Shape.FLAT and self._rests_on(left_out, best)):
+        if unbounded or (best.shape is Shape.FLAT and self._rests_on(left_out, objective, best)):
             raise UndefinedScoreError(
                 "some training data have no unique finite maximum likelihood, as when they are separable or lack a "
                 "level of a factor. Use score='predictive'."
             )
         return Trained(best.point[None], np.zeros(1))
 
-    def _rests_on(self, left_out: Indices, flat: Optimum) -> bool:
+    def _rests_on(self, left_out: Indices, objective: Objective, flat: Optimum) -> bool:
         """Whether the held-out scores change along a direction in which the training likelihood is level."""
         steps = flat.basis.T / np.abs(flat.basis.T / self._fit.scale).max(axis=1, keepdims=True)
-        values = self._fit.subject.pointwise(flat.point + np.vstack([steps, -steps, 0 * flat.point]), left_out)
-        return not np.allclose(values, values[-1], rtol=0, atol=UNMOVED)
+        points = flat.point + np.vstack([0 * flat.point, steps, -steps])
+        values = self._fit.subject.pointwise(points, left_out)
+        return not np.allclose(values[objective.values(points) > flat.value - LEVEL], values[0], rtol=0, atol=UNMOVED)
 
 
 def _marked(subject: Subject, entries: Indices | list[int]) -> Mask:
