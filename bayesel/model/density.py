@@ -22,9 +22,15 @@ from bayesel.numerics.target import Gradients, Relabelling
 class Density:
     """Each function is built when first needed, and once. Values that are not finite become −inf."""
 
-    def __init__(self, sampler: PriorSampler, prior: Sequence[Variable], likelihood: Sequence[Variable]) -> None:
+    def __init__(
+        self,
+        sampler: PriorSampler,
+        prior: Sequence[Variable],
+        likelihood: Sequence[Variable],
+        noise: Variable | None = None,
+    ) -> None:
         self.space, self.coordinates, self.draw_prior = sampler.space, sampler.space.coordinates, sampler.draw
-        self._prior, self._likelihood = list(prior), list(likelihood)
+        self._prior, self._likelihood, self._noise = list(prior), list(likelihood), noise
 
     def log_prior(self, points: Array) -> Array:
         points, allowed = self._within_limits(points)
@@ -48,6 +54,9 @@ class Density:
         slopes = self.space.join(parts[:half]), self.space.join(parts[half:])
         return Gradients(_finite(log_prior, allowed), _finite(log_likelihood), *slopes)
 
+    def pointwise(self, points: Array) -> Array:
+        return self.space.join([points[:, :0], *self._pointwise_program(*self.space.split(points))])
+
     def work(self, point: Array) -> int:
         arguments = self.space.split(point[None])
         return self._prior_program.work(*arguments) + self._likelihood_program.work(*arguments)
@@ -61,7 +70,7 @@ class Density:
 
     @cached_property
     def hierarchy(self) -> ModelHierarchy:
-        return ModelHierarchy(self.space, [*self._likelihood, *self._prior])
+        return ModelHierarchy(self.space, [*self._likelihood, *self._prior], self._noise)
 
     @cached_property
     def likelihood_graphs(self) -> list[Variable]:
@@ -83,6 +92,10 @@ class Density:
     @cached_property
     def _likelihood_program(self) -> Program:
         return Program(self.space.inputs, [self._likelihood_total])
+
+    @cached_property
+    def _pointwise_program(self) -> Program:
+        return Program(self.space.inputs, self.likelihood_graphs)
 
     @cached_property
     def _gradient_program(self) -> Program | None:

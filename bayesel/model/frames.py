@@ -1,5 +1,6 @@
 """Where a prior lies, given its parents."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,9 @@ def location_and_scale(distribution: Variable, transform: str | None, value: Var
         case "multivariate_normal", None:
             location, covariance = arguments(distribution)
             return _multivariate_frame(location, covariance, value)
+        case "car", None:
+            mean, _, _, precision, *_ = arguments(distribution)
+            return Frame(mean, 1 / pt.sqrt(precision[..., None]))
         case "ZeroSumNormal", "zerosum":
             return Frame(pt.constant(0.0), arguments(distribution)[0])
         case "gamma", "log":
@@ -63,3 +67,11 @@ def _time_series_frame(distribution: Variable, value: Variable) -> Frame | None:
         return None
     later = np.arange(value.type.shape[-1]) >= given
     return Frame(later * pt.as_tensor(start), pt.switch(later, scale, 1.0), steps=1)
+
+
+def noise_scale(responses: Iterable[Variable]) -> Variable | None:
+    """The one scale that the responses' errors share, if there is one."""
+    scales = {arguments(response)[-1] for response in responses if family(response) in ("normal", "t", "lognormal")}
+    if len(scales) != 1 or not all((scale := scales.pop()).type.broadcastable):
+        return None
+    return scale.squeeze()

@@ -12,6 +12,7 @@ from bayesel.numerics.target import Target
 LARGEST_PARETO_K = 0.7
 FEWEST_EFFECTIVE_DRAWS = 100
 FAR_BEYOND = 3.0  # in log weight
+LEAST_TEMPERATURE = 0.2  # by which particles are near enough to their modes to show a missed one
 FALSE_ALARM = 1e-3
 MORE_BUDGET = "Raise `budget`, or simplify or reparametrise the model."
 
@@ -25,16 +26,16 @@ def check_precision(se: float, tolerance: float) -> str | None:
     )
 
 
-def check_weights(sample: Weighted, pareto_k: float) -> str | None:
+def check_weights(sample: Weighted) -> str | None:
     if sample.effective_size < FEWEST_EFFECTIVE_DRAWS:
         return (
             f"The importance sample is worth only {sample.effective_size:.0f} draws "
             f"(at least {FEWEST_EFFECTIVE_DRAWS} are needed). {MORE_BUDGET}"
         )
-    # A heavy tail is harmless while even its largest weight is small beside the standard error.
-    if pareto_k > LARGEST_PARETO_K and sample.largest_share > sample.standard_error / 3:
+    # A heavy tail is harmless while what it hides is small beside the sampling error.
+    if sample.pareto_k > LARGEST_PARETO_K and sample.unseen_share > sample.sampling_error:
         return (
-            f"The importance weights have a heavy tail (Pareto k {pareto_k:.2f}, above {LARGEST_PARETO_K}), "
+            f"The importance weights have a heavy tail (Pareto k {sample.pareto_k:.2f}, above {LARGEST_PARETO_K}), "
             f"so the evidence may be too low and its error understated. {MORE_BUDGET}"
         )
     return None
@@ -62,8 +63,10 @@ def check_coverage(missed: Mask) -> str | None:
     )
 
 
-def check_tempering(complete: bool) -> str | None:
-    return None if complete else f"The budget ran out before tempering had reached the posterior. {MORE_BUDGET}"
+def check_tempering(reached: float) -> str | None:
+    if reached >= LEAST_TEMPERATURE:
+        return None
+    return f"The budget ran out before an independent run could check for missed modes. {MORE_BUDGET}"
 
 
 def check_range(target: Target, draws: Array) -> str | None:
@@ -71,12 +74,12 @@ def check_range(target: Target, draws: Array) -> str | None:
     coordinates = target.coordinates
     sizes = np.abs(draws)
     cut_off = sizes.max(axis=0) > 1e100
-    for column in np.flatnonzero(coordinates.transformed & (sizes.max(axis=0) > 30) & (draws.std(axis=0) > 3)):
+    for column in np.flatnonzero(coordinates.transformed & (sizes.max(axis=0) > 18) & (draws.std(axis=0) > 3)):
         further = draws[np.argsort(-sizes[:, column])[: max(len(draws) // 500, 4)]]
         further[:, column] *= 1.3
         cut_off[column] |= np.isinf(sum(target.log_densities(further))).all()
     if (children := target.hierarchy.children).size:
-        location, log_scale = target.hierarchy.frame(draws)
+        location, log_scale, _ = target.hierarchy.frame(draws)
         cut_off[children] |= np.mean(np.exp(log_scale) < 30 * RESOLUTION * np.abs(location), axis=0) > 0.002
     if not cut_off.any():
         return None

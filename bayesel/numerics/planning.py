@@ -12,9 +12,11 @@ import numpy as np
 
 from bayesel.numerics.arrays import Array
 from bayesel.numerics.budget import Metered
+from bayesel.numerics.checks import check_weights
 from bayesel.numerics.importance import Annealer, Weighted
 from bayesel.numerics.population import Population, drifted
 from bayesel.numerics.proposals.proposal import Proposal
+from bayesel.numerics.prospecting import lost_modes
 from bayesel.progress import Report
 
 # Work is counted in array elements, of which a core gets through about 1e9 a second.
@@ -28,6 +30,8 @@ PILOT_DRAWS, ANNEALED_PILOT_DRAWS, FEWEST_DRAWS = 3000, 400, 2000
 FIRST_POOL, LARGEST_POOL, POOL_ELEMENTS = 4000, 32_000, 4e6
 FINAL_COMPONENTS, MAX_REFITS = 48, 12
 GOOD_EFFICIENCY, FAIR_EFFICIENCY = 0.6, 0.25
+LONG_CHAINS, LONG_CHAINS_BELOW, EXPLORING_MOVES = 300, 0.5, 20
+CHAINS_PER_COMPONENT, HEAVY_ANCHORS = 50, 100
 MAX_TEMPERATURES = 4096
 
 
@@ -46,14 +50,14 @@ def particle_count(meter: Metered, rng: np.random.Generator) -> int:
     point = np.nan_to_num(meter.draw_prior(1, rng)[0], posinf=0, neginf=0)
     point = np.clip(point, meter.coordinates.lower, meter.coordinates.upper)
     wanted = np.clip(TEMPERING_WORK / work_per_point(meter, point), FEWEST_PARTICLES, MOST_PARTICLES)
-    return int(max(min(max(wanted, min(4 * len(point), 600)), meter.budget / 200), 100))
+    return int(max(min(max(wanted, min(4 * len(point), 600)), meter.budget / 400), 50))
 
 
 class Planner:
     def __init__(self, meter: Metered, population: Population, settings: Settings) -> None:
         self._meter, self._population, self._settings = meter, population, settings
         self._work = work_per_point(meter, population.points[0])
-        self._anchors = population.points[:0]
+        self._anchors, self._pilot_size = population.points[:0], min(PILOT_DRAWS, 3 * len(population.points))
         self._pool_size, self._fewest_temperatures, self._caution = FIRST_POOL, 1, SAFETY
         self._proposal: Proposal | None = None
         self._pilot: Weighted
@@ -63,6 +67,11 @@ class Planner:
         population, allowance = self._population, self._meter.allowance(0.3)
         if self._proposal is None:
             best = population.fit(population.points, 0.7)
+            if len(lost := lost_modes(population, best, allowance)):
+                self._anchors = population.rng.permutation(lost)[:HEAVY_ANCHORS]
+                population.adopt(lost)
+                population.try_harder()
+                best = population.fit(population.points, 0.7)
             pilot = self._plain_pilot(best)
         else:
             best, pilot = self._proposal, None
@@ -71,12 +80,15 @@ class Planner:
             if pilot is not None and (allowance.used_up or self._good_enough(pilot)):
                 break
             population.try_harder(FINAL_COMPONENTS)
+            if pilot is None or pilot.efficiency < LONG_CHAINS_BELOW:
+                # A few long chains reach further into a tail than many short ones, at the same cost.
+                population.thin(_chain_count(best))
             before, pool = population.log_likelihood, list[Array]()
             while len(pool) * len(before) < self._pool_size and not (pool and allowance.used_up):
                 population.move(best, allowance)
                 pool.append(population.points)
                 report("fitting the proposal", math.log(self._pool_size / FIRST_POOL + 1, 10))
-            best = population.fit(self._with_anchors(np.stack(pool, axis=1)), 0.5)
+            best = population.fit(self._with_anchors(np.stack(pool, axis=1)), 0.5 if len(pool) < 5 else 0.3)
             previous, pilot = pilot, self._plain_pilot(best)
             if drifted(before, population.log_likelihood, 0.05):
                 continue
@@ -105,18 +117,41 @@ class Planner:
         annealer, pilot = min(trusted, key=lambda option: option[0].cost * _expected_variance(option[1]))
         return annealer, self._draw_count(annealer, pilot)
 
+    def draw(self, annealer: Annealer, count: int, report: Report) -> Weighted:
+        """The final sample. If the pilot understated the variance, one more batch makes up for it."""
+        kept, tolerance = 2 * self._settings.draws, self._settings.tolerance
+        sample = annealer.forward(count, kept, report)
+        if sample.effective_size and (shortfall := (standard_error(sample) / tolerance) ** 2) > 1:
+            extra = int(count * (SAFETY * shortfall - 1))
+            if shortfall < 4 and not check_weights(sample) and extra * annealer.cost < self._meter.remaining:
+                return sample.joined(annealer.forward(extra, kept * extra // count + 1, report))
+        return sample
+
+    def explore(self, sample: Weighted, proposal: Proposal) -> Array:
+        """Where the chains go if left to run, should the proposal be poor enough to have missed a neck."""
+        population, allowance = self._population, self._meter.allowance(0.2)
+        if sample.efficiency >= LONG_CHAINS_BELOW and self._pilot.efficiency >= LONG_CHAINS_BELOW:
+            return population.points[:0]
+        population.points = sample.draws(LONG_CHAINS, population.rng)
+        for _ in range(EXPLORING_MOVES):
+            if not allowance.used_up:
+                population.move(proposal, allowance)
+        return population.points
+
     def affordable_checks(self, annealer: Annealer) -> int:
         return max(self._meter.remaining // annealer.cost, 100)
 
     def learn_from(self, sample: Weighted, annealer: Annealer, missed: Array, heavy_tail: bool) -> None:
         """Prepare the next attempt after a failed check."""
         population = self._population
+        if heavy_tail:
+            points = np.unique(sample.points, axis=0)
+            heaviest = np.argsort(-population.mover(annealer.mover.proposal, local=False).at(points).log_weight)
+            self._anchors = np.concatenate([self._anchors, points[heaviest[:HEAVY_ANCHORS]]])
         # Kept in every later fit, so that a region of little mass is not forgotten and missed again.
         self._anchors = np.concatenate([self._anchors, missed])
-        population.points = sample.draws(len(population.points), population.rng)
-        if len(missed):
-            replaced = population.rng.random(len(population.points)) < 0.2
-            population.points[replaced] = population.rng.choice(missed, replaced.sum())
+        population.points = sample.draws(_chain_count(annealer.mover.proposal), population.rng)
+        population.adopt(population.rng.choice(missed, LONG_CHAINS // 4) if len(missed) else missed)
         if heavy_tail and (annealer.temperatures > 1 or self._caution > SAFETY or sample.efficiency < FAIR_EFFICIENCY):
             self._fewest_temperatures = max(2 * annealer.temperatures, 4)
         self._caution *= 1.5
@@ -130,8 +165,7 @@ class Planner:
         return points
 
     def _plain_pilot(self, proposal: Proposal) -> Weighted:
-        count = min(PILOT_DRAWS, 3 * len(self._population.points))
-        return Annealer(self._population.mover(proposal, local=False), 1).forward(count, 1)
+        return Annealer(self._population.mover(proposal, local=False), 1).forward(self._pilot_size, 1)
 
     def _good_enough(self, pilot: Weighted) -> bool:
         needed = SAFETY * pilot.relative_variance / self._settings.tolerance**2
@@ -142,6 +176,14 @@ class Planner:
         spare = min(needed * SPARE_PRECISION**2, SPARE_WORK / (self._work * annealer.cost))
         count = max(needed, spare, FEWEST_DRAWS, self._settings.draws)
         return int(max(min(count, 0.95 * self._meter.remaining / annealer.cost), 100))
+
+
+def _chain_count(proposal: Proposal) -> int:
+    return max(LONG_CHAINS, CHAINS_PER_COMPONENT * len(proposal.base.weights))
+
+
+def standard_error(sample: Weighted) -> float:
+    return math.hypot(sample.sampling_error, sample.unseen_share)
 
 
 def _divergence(pilot: Weighted) -> float:
@@ -159,7 +201,7 @@ def _expected_variance(pilot: Weighted) -> float:
 
 
 def _trusted(pilot: Weighted) -> bool:
-    return pilot.efficiency >= FAIR_EFFICIENCY or (pilot.effective_size >= 100 and pilot.pareto_k() < 0.45)
+    return pilot.efficiency >= FAIR_EFFICIENCY or (pilot.effective_size >= 100 and pilot.pareto_k < 0.45)
 
 
 def _settled(options: list[tuple[Annealer, Weighted]]) -> bool:

@@ -39,6 +39,14 @@ class Relabelling:
     labels: Indices  # discrete columns whose values name a component
 
 
+class Frames(NamedTuple):
+    """At each point: the children's prior location and scale, and the scale of the data's noise."""
+
+    location: Array
+    log_scale: Array
+    log_noise: Array  # one column
+
+
 class Hierarchy(Protocol):
     """Columns whose prior is placed and scaled by other columns."""
 
@@ -47,17 +55,16 @@ class Hierarchy(Protocol):
 
     @property
     def non_centred(self) -> Mask:
-        """The children that hold an effect divided by its scale, not the effect itself."""
+        """The children that hold an effect standardised by its frame, not the effect itself."""
 
     @property
     def depth(self) -> int:
         """The length of the longest chain of such dependence."""
 
-    def frame(self, points: Array) -> tuple[Array, Array]:
-        """The children's prior location and log scale."""
+    def frame(self, points: Array) -> Frames: ...
 
-    def pull_back(self, points: Array, by_location: Array, by_log_scale: Array) -> Array:
-        """Carry derivatives with respect to the frame back to the point."""
+    def pull_back(self, points: Array, slopes: Frames) -> Array:
+        """Carry derivatives with respect to the frames back to the point."""
 
 
 class Target(Protocol):
@@ -78,6 +85,9 @@ class Target(Protocol):
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> Array:
         """Rows that are not finite stand for draws that failed."""
+
+    def pointwise(self, points: Array) -> Array:
+        """The log likelihood, with a column for each observation."""
 
     def work(self, point: Array) -> int:
         """Roughly the arithmetic that one evaluation takes."""
@@ -112,6 +122,9 @@ class Delegate:
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> Array:
         return self.inner.draw_prior(count, rng)
+
+    def pointwise(self, points: Array) -> Array:
+        return self.inner.pointwise(points)
 
     def work(self, point: Array) -> int:
         return self.inner.work(point)
