@@ -69,7 +69,7 @@ class Refitter:
         target = PosteriorGiven(fit.subject, self._likelihood, typical)
         draws = fit.project(rough_draws(target, BUDGET, self._rng, silent))
         # One draw given the recorded data, in case those lie far from any that the null would produce.
-        scattered = [self._rng.choice(draws, STARTS), self._rng.choice(fit.draws)]
+        scattered = self._rng.choice(draws, STARTS), self._rng.choice(fit.draws, 1)
         self._starts = np.vstack([self._starts[: int(keep_start)], *scattered])
         if not keep_start:
             self._basis = np.diag(spread(draws))

@@ -102,7 +102,7 @@ class Posteriors:
             return None
         sample = Weighted(log_weights, points, log_weights)
         efficiency = sample.efficiency
-        if efficiency < EVEN_EFFICIENCY and (efficiency < LEAST_EFFICIENCY or sample.pareto_k() > LARGEST_PARETO_K):
+        if efficiency < EVEN_EFFICIENCY and (efficiency < LEAST_EFFICIENCY or sample.pareto_k > LARGEST_PARETO_K):
             return None
         return Trained(points, log_weights - log_sum_exp(log_weights))
 
