@@ -11,6 +11,8 @@ from bayesel.criteria.optima import MaximumLikelihood
 from bayesel.criteria.scorer import Evidence
 from bayesel.errors import BayeselError, BayeselWarning, DataMismatchError, UndefinedScoreError
 from bayesel.model.candidate import Candidate
+from bayesel.regression.api import subsets
+from bayesel.regression.result import Subsets
 
 __version__ = version("bayesel")
 
@@ -24,10 +26,12 @@ __all__ = [
     "DataMismatchError",
     "Evidence",
     "MaximumLikelihood",
+    "Subsets",
     "UndefinedScoreError",
     "compare",
     "evidence",
     "loo",
     "mle",
+    "subsets",
     "waic",
 ]

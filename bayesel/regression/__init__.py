@@ -1,0 +1,1 @@
+"""Model averaging over the terms of a regression formula."""
