@@ -93,7 +93,8 @@ def subsets(
         warnings.warn(doubt, BayeselWarning, stacklevel=2)
     heading = (
         f"Subsets of a {family} regression of {design.response_name} on {len(design.terms)} terms, "
-        f"{len(design.response)} rows\n{priors}; {model_priors.describe(model_prior)} model prior\n{_verdict(search)}"
+        f"{len(design.response)} rows\n{priors}; {model_priors.describe(model_prior)} model prior\n"
+        f"{_verdict(search)}"
     )
     return _labelled(fitter, search, heading, doubts + _remarks(problem, search), int(rng.integers(2**63)))
 
@@ -132,7 +133,7 @@ def _exact_fit_notes(fitter: Family) -> list[str]:
     cause = f"The terms fit the response {fitter.problem.design.response_name!r} exactly"
     if not fitter.prior.is_fixed:
         raise BayeselError(
-            f"{cause}, so the evidence is infinite. Remove the terms derived from it, or use prior='g'."
+            f"{cause}, so evidence is infinite. Remove terms derived from it, or use prior='g'."
         )
     return [f"{cause}, so Cp and the exact subsets' AIC and BIC are undefined. Is a term derived from it?"]
 
@@ -140,12 +141,12 @@ def _exact_fit_notes(fitter: Family) -> list[str]:
 def _enumerates(fitter: Family, method: str) -> bool:
     space = fitter.problem.space
     if space.free == 0 or method == "sample":
-        return space.free == 0 and enumeration.log_load(fitter) < np.inf
+        return space.free == 0
     load = enumeration.log_load(fitter)
     if method == "enumerate" and load > np.log(MAX_LOAD):
         raise BayeselError(
-            f"About 10^{space.log_counts()[-1] / np.log(10):.0f} subsets of {space.free} terms are too much to "
-            "enumerate. Use method='sample', or fewer terms."
+            f"About 10^{space.log_counts()[-1] / np.log(10):.0f} subsets of {space.free} terms are too "
+            "much to enumerate. Use method='sample', or fewer terms."
         )
     return method == "enumerate" or load <= 0
 
@@ -153,8 +154,9 @@ def _enumerates(fitter: Family, method: str) -> bool:
 def _verdict(search: Search) -> str:
     if search.method == "enumerate":
         return f"All {search.count:,} subsets enumerated"
+    verdict = "NOT converged" if search.doubt else "converged"
     return (
-        f"Sampled in {sampler.CHAINS} chains, {search.count:,} steps: {'NOT ' if search.doubt else ''}converged, "
+        f"Sampled in {sampler.CHAINS} chains, {search.count:,} steps: {verdict}, "
         f"largest standard error {search.inclusion_se.max():.2g}"
     )
 

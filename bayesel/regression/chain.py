@@ -1,9 +1,9 @@
 """One Metropolis chain over subsets. The same code runs compiled for Gaussian regressions, and as Python.
 
-A scan visits each free term twice. First it proposes to flip the term, and records the term's conditional
-probability given the rest, which has less variance than its state. Then it proposes to flip the term together
-with another: either a correlated one, so that rivals swap and pairs that only work together can enter,
-or a random one in the opposite state. The choice of the other ignores the state, so proposals are symmetric.
+A scan proposes to flip each free term, and records the term's conditional probability given the rest, which
+has less variance than its state. Some scans then propose to flip each term together with another: either a
+correlated one, so that rivals swap and pairs that only work together can enter, or a random one if that makes
+a swap. The choice of the other ignores the state, so proposals are symmetric.
 """
 
 from collections.abc import Callable
@@ -14,6 +14,7 @@ import numpy as np
 from bayesel.numerics.arrays import Array, Indices, Mask
 
 NONE = -1
+PAIRING_INTERVAL = 8  # pairs cost more than single flips, and are needed only to cross between modes
 
 
 class Rules(NamedTuple):
@@ -118,10 +119,12 @@ def scanner(
         current = restart(scorer, state) + rules.log_prior[size]
         found = _record(ledger, 0, state, key, current, current - rules.log_prior[size])
         for scan in range(len(uniforms)):
-            for move in range(2 * uniforms.shape[1]):
-                place, paired = move >> 1, move & 1
+            free = uniforms.shape[1]
+            for move in range(free if scan % PAIRING_INTERVAL else 2 * free):
+                paired = move >= free
+                place = move - free if paired else move
                 term = rules.kept + place
-                other = _companion(rules, state, term, uniforms[scan, place, 2]) if paired else NONE
+                other = _companion(rules, state, term, uniforms[scan, place, 1]) if paired else NONE
                 if paired and other == NONE:
                     continue
                 more_terms, more_columns, change = _flip(rules, state, term, other)
@@ -147,7 +150,7 @@ def scanner(
                         found = _record(ledger, found, state, key ^ change, proposed, evidence)
                 if not paired:
                     ledger.sums[term] += (odds if state[term] else 1.0) / (1 + odds)
-                if uniforms[scan, place, paired] < odds and proposed > -np.inf:
+                if uniforms[scan, place, 2 if paired else 0] < odds and proposed > -np.inf:
                     commit(scorer, state, term, other)
                     size, columns, key, current = new_size, new_columns, key ^ change, proposed
                 else:

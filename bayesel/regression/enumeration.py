@@ -28,7 +28,7 @@ def log_load(family: Family) -> float:
         typical = min(space.starts[-1] / 2, space.max_columns) + space.starts[space.kept] / 2
         each = len(family.problem.design.response) * (typical + 4) ** 2 + LISTING_OVERHEAD
         return float(log_counts[-1] - np.log(max(LISTING_WORK / each, ALWAYS_LISTED)))
-    if len(space.names) > tree.MAX_TERMS:
+    if space.free > tree.MAX_TERMS:
         return np.inf
     cells = (
         np.append(space.widths[space.kept :], 1) * (space.starts[-1] - space.starts[space.kept :] + 1.0) ** 2
@@ -49,11 +49,9 @@ def walk_tree(family: Gaussian, shortlist_length: int, report: Report = silent) 
     def visit(codes: Indices, columns: Indices, log_weights: Array, unexplained: Array) -> None:
         nonlocal count
         count += len(codes)
-        wanted = np.flatnonzero(shortlist.wants(columns, log_weights, -unexplained))
+        wanted = shortlist.contenders(columns, log_weights, -unexplained)
         if len(wanted):
-            shortlist.add(
-                tree.decode(codes[wanted], len(space.names)), log_weights[wanted], -unexplained[wanted]
-            )
+            shortlist.add(tree.decode(codes[wanted], space), log_weights[wanted], -unexplained[wanted])
         report("Enumerating subsets", count / expected)
 
     sums = tree.Walk(family, visit).run()
@@ -76,7 +74,7 @@ def thin_tree(family: Gaussian, log_total: float, thin: Thinner) -> tuple[Mask, 
 
     tree.Walk(family, visit).run()
     codes, weights = (np.concatenate(part) for part in zip(*survivors, strict=True))
-    return tree.decode(codes, len(family.problem.space.names)), weights
+    return tree.decode(codes, family.problem.space), weights
 
 
 def _coefficients(family: Gaussian, sums: tree.Sums) -> tuple[Array, Array]:

@@ -21,6 +21,9 @@ class Components(NamedTuple):
     noise: Array
     """The scale of the residuals; 0 outside the Gaussian family."""
 
+    def take(self, chosen: slice | Indices) -> "Components":
+        return Components._make(part[chosen] for part in self)
+
 
 class Family(Protocol):
     @property

@@ -1,5 +1,6 @@
 """From a formula and a table to arrays. The only module that uses formulaic."""
 
+import ast
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ import numpy as np
 import pandas as pd
 from formulaic import Formula, SimpleFormula, model_matrix
 from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.parser.types import Factor
+from formulaic.utils.code import sanitize_variable_names
 
 from bayesel.comparison.predictive import NewData
 from bayesel.errors import BayeselError, quoted
@@ -25,12 +28,11 @@ MAX_COLUMNS = 5000
 def read_design(text: str, data: NewData, trials: str | None) -> tuple[Design, list[str]]:
     """The design, and notes on what was left out of it."""
     frame = as_frame(data)
-    formula = _parse(text, [name for name in frame.columns if name != trials])
+    responses = _variables(_parse(text, []).lhs, frame)
+    formula = _parse(text, [name for name in frame.columns if name != trials and name not in responses])
     extra = [] if trials is None else [trials]
     predictors = list(dict.fromkeys(_variables(formula.rhs, frame) + extra))
-    frame, notes = complete_rows(
-        select(frame, list(dict.fromkeys(_variables(formula.lhs, frame) + predictors)))
-    )
+    frame, notes = complete_rows(select(frame, list(dict.fromkeys(responses + predictors))))
     if len(frame) < MIN_ROWS:
         raise BayeselError(
             " ".join([*notes, f"At least {MIN_ROWS} complete rows are needed, not {len(frame)}."])
@@ -131,6 +133,7 @@ def _evaluating() -> Iterator[None]:
 
 
 def _parse(text: str, columns: list[str]) -> Any:
+    """`columns` are those that a dot stands for."""
     if not isinstance(text, str):
         raise BayeselError(f"formula must be text such as 'y ~ a + b', not {type(text)}.")
     with _evaluating():
@@ -148,12 +151,27 @@ def _parse(text: str, columns: list[str]) -> Any:
 
 
 def _variables(terms: Iterable[Any], frame: pd.DataFrame) -> list[str]:
-    """The columns that the terms read."""
+    """The columns that the terms read. Formulaic's own list misses those in `scale(x)` and dotted names."""
+    names: list[str] = []
+    for factor in (factor for term in terms for factor in term.factors):
+        if factor.eval_method is Factor.EvalMethod.LOOKUP:
+            names.append(factor.expr)
+        elif factor.eval_method is Factor.EvalMethod.PYTHON:
+            names += [name for name in _names_in(factor.expr) if name in frame.columns]
+    return list(dict.fromkeys(names))
+
+
+def _names_in(expression: str) -> Iterator[str]:
+    aliases: dict[str, str] = {}
     with _evaluating():
-        found = sorted(map(str, SimpleFormula(list(terms)).required_variables))
-    # A method call such as x.abs() is listed as "x.abs".
-    roots = (name if name in frame.columns else name.split(".")[0] for name in found)
-    return [name for name in dict.fromkeys(roots) if name in frame.columns or name not in CONTEXT]
+        nodes = list(ast.walk(ast.parse(sanitize_variable_names(expression, {}, aliases))))
+    functions = [node.func for node in nodes if isinstance(node, ast.Call)]
+    for node in nodes:
+        match node:
+            case ast.Name(id=name) if node not in functions:
+                yield aliases.get(name, name)
+            case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=str(name))]):
+                yield name
 
 
 def _is_offset(term: Any) -> bool:

@@ -55,7 +55,7 @@ class Gaussian:
         return result
 
     def criteria(self, subsets: Mask) -> dict[str, Array]:
-        unexplained, k = np.full(len(subsets), np.nan), subsets @ self.problem.space.widths
+        unexplained, k = np.full(len(subsets), np.nan), self.problem.space.count_columns(subsets)
         for where, _, _, share in self._fits(subsets):
             unexplained[where] = share
         n, cp = self.n, np.full(len(subsets), np.nan)

@@ -51,7 +51,7 @@ class Generalised:
         max_loglik = np.full(len(subsets), np.nan)
         for where, _, _, peaks in self._fits(subsets, np.inf):
             max_loglik[where] = np.where(peaks.found, peaks.height, np.nan)
-        return information_criteria(max_loglik, subsets @ self.problem.space.widths + 1, self.n)
+        return information_criteria(max_loglik, self.problem.space.count_columns(subsets) + 1, self.n)
 
     def components(self, subsets: Mask, weights: Array, rng: np.random.Generator) -> Iterator[Components]:
         for where, columns, inverse, peaks in self._fits(subsets, self.g):

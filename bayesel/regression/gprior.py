@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+import scipy  # its `interpolate` is slow to import, and loads on first use
 
 from bayesel.numerics.arrays import Array
 from bayesel.numerics.weights import log_sum_exp
@@ -82,7 +82,7 @@ class Curves(NamedTuple):
     knots_per_unit: float
     """0 for a fixed g, which needs no splines."""
     splines: Array
-    """By quantity, power, k and knot. The quantities are the logs of BF u^((n−1)/2), E[1/(1+g)], E[1/(1+g)²]."""
+    """By quantity, power, k and knot, for the logs of BF u^((n−1)/2), E[1/(1+g)] and E[1/(1+g)²]."""
 
 
 def tabulate(prior: GPrior, max_columns: int, least_unexplained: float) -> Curves:
@@ -99,7 +99,7 @@ def tabulate(prior: GPrior, max_columns: int, least_unexplained: float) -> Curve
         weights = np.exp(log_weights - total[:, None])
         moments = [np.log((weights / (1 + g) ** power).sum(axis=1)) for power in (1, 2)]
         values = np.stack([total + (n - 1) / 2 * np.log(unexplained), *moments], axis=1)
-        splines[:, :, k] = CubicSpline(np.arange(KNOTS + 1), values).c.transpose(2, 0, 1)
+        splines[:, :, k] = scipy.interpolate.CubicSpline(np.arange(KNOTS + 1), values).c.transpose(2, 0, 1)
     return Curves(n, prior.g, KNOTS / end, splines)
 
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special, stats
+import scipy  # its `stats` is slow to import, and loads on first use
+from scipy import special
 
 from bayesel.numerics.arrays import Array
 from bayesel.numerics.weights import log_sum_exp
@@ -40,13 +41,13 @@ class UncertainPoisson:
         self.parameters = self.size, self.size / (self.size + self.expected)
 
     def logpdf(self, y: Array) -> Array:
-        return stats.nbinom.logpmf(y, *self.parameters)
+        return scipy.stats.nbinom.logpmf(y, *self.parameters)
 
     def cdf(self, y: Array) -> Array:
-        return stats.nbinom.cdf(y, *self.parameters)
+        return scipy.stats.nbinom.cdf(y, *self.parameters)
 
     def sf(self, y: Array) -> Array:
-        return stats.nbinom.sf(y, *self.parameters)
+        return scipy.stats.nbinom.sf(y, *self.parameters)
 
     def mean(self) -> Array:
         return self.expected
@@ -66,13 +67,13 @@ class UncertainBinomial:
 
     def logpdf(self, y: Array) -> Array:
         terms = zip(np.log(self.weights), self.chances, strict=True)
-        return log_sum_exp(np.stack([log + stats.binom.logpmf(y, self.trials, p) for log, p in terms]))
+        return log_sum_exp(np.stack([log + scipy.stats.binom.logpmf(y, self.trials, p) for log, p in terms]))
 
     def cdf(self, y: Array) -> Array:
-        return np.tensordot(self.weights, [stats.binom.cdf(y, self.trials, p) for p in self.chances], 1)
+        return np.tensordot(self.weights, [scipy.stats.binom.cdf(y, self.trials, p) for p in self.chances], 1)
 
     def sf(self, y: Array) -> Array:
-        return np.tensordot(self.weights, [stats.binom.sf(y, self.trials, p) for p in self.chances], 1)
+        return np.tensordot(self.weights, [scipy.stats.binom.sf(y, self.trials, p) for p in self.chances], 1)
 
     def mean(self) -> Array:
         return self.trials * self.chance

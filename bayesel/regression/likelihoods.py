@@ -19,8 +19,8 @@ class Binomial:
         self.y, self.trials = y, np.ones_like(y) if trials is None else trials
         if np.any((y < 0) | (y > self.trials) | (y != np.round(y))):
             raise BayeselError(
-                f"The binomial response {design.response_name!r} must be 0 or 1, True or False, or one of two "
-                "labels. For counts of successes, name a column of totals, none smaller, with trials=."
+                f"The binomial response {design.response_name!r} must be 0 or 1, True or False, or one of "
+                "two labels. For counts of successes, name a column of totals, none smaller, with trials=."
             )
         _check_not_extreme(design, not y.any() or np.array_equal(y, self.trials))
         self.units = float(self.trials.sum())

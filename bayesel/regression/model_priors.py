@@ -1,7 +1,5 @@
 """Prior probabilities of subsets, which depend on their number of free terms alone."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.special import betaln
 
@@ -33,8 +31,7 @@ def describe(model_prior: ModelPrior) -> str:
 
 
 def _read(model_prior: ModelPrior) -> tuple[str, tuple[float, ...]]:
-    is_sequence = isinstance(model_prior, Sequence) and not isinstance(model_prior, str) and model_prior
-    name, *given = model_prior if is_sequence else (model_prior,)
+    name, *given = model_prior if isinstance(model_prior, tuple | list) and model_prior else (model_prior,)
     if not isinstance(name, str) or len(given) not in (0, len(DEFAULTS.get(name, given))):
         raise BayeselError(
             "model_prior must be 'uniform', ('bernoulli', probability) or ('beta-binomial', a, b), "

@@ -33,7 +33,7 @@ def random_start(family: Family, rng: np.random.Generator) -> Mask:
     state, largest = space.smallest, min(space.free, space.max_columns // 2, LARGEST_START)
     terms = space.kept + rng.permutation(space.free)[: rng.integers(largest + 1)]
     for term in np.sort(terms):
-        if space.has_room(term, state @ space.widths, state.sum()) and state[space.parents[term]].all():
+        if space.has_room(term, space.count_columns(state), state.sum()) and state[space.parents[term]].all():
             state[term] = True
     # Later terms are never the parents of earlier ones.
     while not np.isfinite(family.log_evidence(state[None])[0]) and state.sum() > space.kept:

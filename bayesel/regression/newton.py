@@ -24,7 +24,7 @@ class Peaks(NamedTuple):
 def climb(
     evaluate: Callable[[Array], tuple[Array, Array, Array]], x: Array, baseline: Array, precision: Array
 ) -> Peaks:
-    """Maximise ``loglik(baseline + b @ x) − precision @ b² / 2`` for each (coefficients, rows) matrix in x."""
+    """Maximise ``loglik(baseline + b @ x) − precision @ b² / 2`` for each (b, rows) matrix in x."""
     count, size = x.shape[:2]
     peaks = Peaks(
         np.zeros((count, size)), np.full(count, -np.inf), np.empty((count, size, size)), np.zeros(count, bool)

@@ -60,7 +60,7 @@ def average(family: Family, search: Search, seed: int) -> Average:
 def _representatives(family: Family, search: Search, rng: np.random.Generator) -> tuple[Mask, Array]:
     """All the subsets if they are few; otherwise the probable ones and a sample of the rest."""
     typical = search.inclusion @ family.problem.space.widths + 1
-    resolution = np.clip(HELD_CELLS / typical**2, NAMED_PARTS, RESOLUTION)
+    resolution = float(np.clip(HELD_CELLS / typical**2, NAMED_PARTS, RESOLUTION))
     thin = Thinner(1e-100 if search.count <= resolution else 1 / resolution, rng)
     if search.weighted is None:
         assert isinstance(family, Gaussian)
@@ -79,7 +79,7 @@ def _normalised(batches: list[Components]) -> list[Components]:
 def _pieces(batch: Components, cells_each: int) -> Iterator[Components]:
     step = max(1, BATCH_CELLS // max(1, cells_each))
     for start in range(0, len(batch.weights), step):
-        yield Components(*(part[start : start + step] for part in batch))
+        yield batch.take(slice(start, start + step))
 
 
 def _drawn(batches: list[Components], draws: int, rng: np.random.Generator) -> Iterator[Components]:
@@ -90,7 +90,7 @@ def _drawn(batches: list[Components], draws: int, rng: np.random.Generator) -> I
         chosen = np.repeat(np.arange(len(own)), own)
         step = max(1, BATCH_CELLS // batch.root[0].size)
         for start in range(0, len(chosen), step):
-            yield Components(*(part[chosen[start : start + step]] for part in batch))
+            yield batch.take(chosen[start : start + step])
 
 
 def _draw_parameters(family: Family, batch: Components, rng: np.random.Generator) -> Components:

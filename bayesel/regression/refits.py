@@ -29,6 +29,6 @@ class RefitScorer:
         self.work += STEP_WORK
         if key not in self.known:
             self.known[key] = float(self.family.log_evidence(state[None])[0])
-            cells = len(problem.design.response) * (state @ problem.space.widths + 4) ** 2
+            cells = len(problem.design.response) * (int(problem.space.count_columns(state)) + 4) ** 2
             self.work += FIT_WORK + cells / CELLS_PER_STEP
         return self.known[key]

@@ -99,8 +99,8 @@ class Subsets:
         doubts, scores = [], self._ranking.scores()
         if self.method == "sample":
             doubts.append(
-                f"These are the best by {by!r} among the subsets that the sampler met. It follows the posterior, "
-                "so better ones may exist; enumerating fewer terms settles it."
+                f"These are the best by {by!r} among the subsets that the sampler met. It follows the "
+                "posterior, so better ones may exist; enumerating fewer terms settles it."
             )
         if scores["max_loglik"].isna().any():
             doubts.append(

@@ -1,6 +1,5 @@
 """Runs independent chains over subsets until they agree on every inclusion probability."""
 
-from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -19,7 +18,7 @@ from bayesel.regression.search import SHORTLIST_LENGTH, Search, averaged_coeffic
 from bayesel.regression.shortlist import Shortlist, keys
 
 CHAINS = 16
-PILOT_ROUNDS = 8
+PILOT_ROUNDS = 10
 WARM_UP_ROUNDS = 2
 AIM = 0.8  # the share of the tolerance that a run is sized for
 BUDGET = 6e8  # in compiled steps
@@ -78,6 +77,12 @@ class Chains:
         drift = np.abs(change.mean(axis=0)) - 3 * _standard_error(change)
         return Estimate(by_chain.mean(axis=0) + self.space.smallest, _standard_error(by_chain), drift)
 
+    def batch_error(self) -> float:
+        """The largest standard error from quarters of chains: steadier, but blind to slow mixing."""
+        means = np.array(self.means[self.warm_up :])
+        quarters = np.array_split(means, min(4, len(means)))
+        return float(_standard_error(np.concatenate([part.mean(axis=0) for part in quarters])).max())
+
     def draws(self) -> Mask:
         packed = np.concatenate(self.packed_draws[self.warm_up :])
         chosen = np.linspace(0, len(packed) - 1, min(len(packed), MAX_DRAWS)).astype(int)
@@ -101,17 +106,10 @@ def sample(
     space = family.problem.space
     report("Preparing the sampler", 0.0)
     chains = Chains(family, *_scorer_and_scans(family), rng)
-    _extend(chains, WARM_UP_ROUNDS, np.inf, lambda share: report("Warming up", 0.0))
+    _extend(chains, WARM_UP_ROUNDS, np.inf, report)
     landmarks = chains.shortlist.subsets()
-    rounds = PILOT_ROUNDS
-    while True:
-        _extend(chains, rounds, effort * BUDGET, lambda share: report("Sampling subsets", share))
-        estimate = chains.estimate()
-        worst = estimate.error.max()
-        if worst <= tolerance * (AIM if rounds == PILOT_ROUNDS else 1) or len(chains.means) < rounds:
-            break
-        # Sizing the run ahead, rather than stopping at the first small error, keeps the errors honest.
-        rounds = int(np.ceil(rounds * min(worst / (AIM * tolerance), 1e6) ** 2)) + 1
+    estimate = _run_to(chains, tolerance, effort * BUDGET, report)
+    worst = estimate.error.max()
     draws = chains.draws()
     subsets, weights = _distinct(draws)
     mean, sd = averaged_coefficients(family, family.components(subsets, weights, rng))
@@ -144,13 +142,26 @@ def _scorer_and_scans(family: Family) -> tuple[Scorer, int]:
     return SweepScorer(family), int(np.clip(20000 // family.problem.space.free, 16, 500))
 
 
-def _extend(chains: Chains, rounds: int, budget: float, report: Callable[[float], None]) -> None:
+def _run_to(chains: Chains, tolerance: float, budget: float, report: Report) -> Estimate:
+    """Size the run ahead from pilots, since stopping at the first small error would understate it."""
+    rounds = PILOT_ROUNDS
+    while True:
+        _extend(chains, rounds, budget, report)
+        estimate, growth = chains.estimate(), (chains.batch_error() / (AIM * tolerance)) ** 2
+        worst = estimate.error.max()
+        if (worst <= tolerance and growth <= 1 / AIM) or len(chains.means) < rounds:
+            return estimate
+        # A long extrapolation is noisy, so it is made again part of the way.
+        growth = growth / 2 if growth > 4 else max(growth, (worst / tolerance) ** 2, 1.2)
+        rounds = int(np.ceil(rounds * min(growth, 1e6)))
+
+
+def _extend(chains: Chains, rounds: int, budget: float, report: Report) -> None:
     while len(chains.means) < rounds and (
         chains.scorer.work < budget or len(chains.means) < WARM_UP_ROUNDS + 2
     ):
         chains.advance()
-        planned = len(chains.means) / rounds if rounds > PILOT_ROUNDS else 0.0
-        report(max(planned, chains.scorer.work / budget))
+        report("Sampling subsets (share of the budget)", chains.scorer.work / budget)
 
 
 def _standard_error(by_chain: Array) -> Array:

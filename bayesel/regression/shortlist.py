@@ -20,8 +20,10 @@ class Shortlist:
         self._held = [(np.empty((0, len(space.names)), dtype=bool), np.empty(0), np.empty(0))]
         self._waiting = self._kept = 0
 
-    def wants(self, columns: Indices, log_weights: Array, fits: Array) -> Mask:
-        return (log_weights > self.least_log_weight) | (fits > self.least_fit[columns])
+    def contenders(self, columns: Indices, log_weights: Array, fits: Array) -> Indices:
+        """Which of these new and distinct subsets are worth adding."""
+        above = np.flatnonzero((log_weights > self.least_log_weight) | (fits > self.least_fit[columns]))
+        return above[self._leaders(columns[above], log_weights[above], fits[above])]
 
     def add(self, subsets: Mask, log_weights: Array, fits: Array) -> None:
         self._held.append((subsets, log_weights, fits))
@@ -30,23 +32,34 @@ class Shortlist:
             self._prune()
 
     def subsets(self) -> Mask:
-        """Most probable first."""
         self._prune()
         return self._held[0][0]
 
     def _prune(self) -> None:
         subsets, log_weights, fits = (np.concatenate(part) for part in zip(*self._held, strict=True))
-        order = np.argsort(-log_weights, kind="stable")
-        order = order[~pd.Index(keys(subsets[order])).duplicated()]
-        subsets, log_weights, fits = subsets[order], log_weights[order], fits[order]
-        columns = np.einsum("st,t->s", subsets, self.space.widths)
-        rank = pd.Series(-fits).groupby(columns).rank(method="first").to_numpy()
-        self.least_fit[columns[rank == self.length]] = fits[rank == self.length]
-        if len(subsets) >= self.length:
-            self.least_log_weight = float(log_weights[self.length - 1])
-        stays = (rank <= self.length) | (np.arange(len(subsets)) < self.length)
+        stays = np.flatnonzero(~pd.Index(keys(subsets), dtype=object).duplicated())
+        stays = stays[
+            self._leaders(self.space.count_columns(subsets)[stays], log_weights[stays], fits[stays])
+        ]
         self._held = [(subsets[stays], log_weights[stays], fits[stays])]
-        self._waiting, self._kept = 0, int(stays.sum())
+        self._waiting, self._kept = 0, len(stays)
+
+    def _leaders(self, columns: Indices, log_weights: Array, fits: Array) -> Mask:
+        """The best of some distinct subsets. Their last places raise the bar for later ones."""
+        leads = np.zeros(len(columns), dtype=bool)
+
+        def mark(among: Indices, values: Array) -> float:
+            if len(among) < self.length:
+                leads[among] = True
+                return -np.inf
+            best = among[np.argpartition(values[among], -self.length)[-self.length :]]
+            leads[best] = True
+            return float(values[best[0]])
+
+        self.least_log_weight = max(self.least_log_weight, mark(np.arange(len(columns)), log_weights))
+        for width in np.flatnonzero(np.bincount(columns)):
+            self.least_fit[width] = max(self.least_fit[width], mark(np.flatnonzero(columns == width), fits))
+        return leads
 
 
 def keys(subsets: Mask) -> list[bytes]:

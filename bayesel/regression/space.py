@@ -43,15 +43,18 @@ class Space:
     def columns(self, subsets: Mask) -> Mask:
         return np.repeat(subsets, self.widths, axis=-1)
 
-    def has_room(self, term: int, columns: Indices, terms: Indices) -> Mask:
+    def count_columns(self, subsets: Mask) -> Indices:
+        # Unlike @, einsum does not copy the masks into integers.
+        return np.einsum("...t,t->...", subsets, self.widths)
+
+    def has_room(self, term: int, columns: Indices, terms: Indices | np.integer) -> Mask:
         """Whether subsets with these numbers of columns and terms can take one more."""
-        return (columns + self.widths[term] <= self.max_columns) & (
-            terms + 1 - self.kept < len(self.log_prior)
-        )
+        fits = columns + self.widths[term] <= self.max_columns
+        return fits & (terms + 1 - self.kept < len(self.log_prior))
 
     def batches(self, subsets: Mask, rows: int) -> Iterator[tuple[Indices, Indices]]:
         """Positions of subsets of equal width and their columns, few enough to hold at `rows` rows."""
-        widths = np.einsum("st,t->s", subsets, self.widths)
+        widths = self.count_columns(subsets)
         for width in np.unique(widths):
             alike, step = np.flatnonzero(widths == width), max(1, BATCH_CELLS // (rows * (width + 1)))
             for start in range(0, len(alike), step):
@@ -62,7 +65,7 @@ class Space:
         """Every allowed subset of the given free terms, whether collinear or not."""
         subsets = self.smallest[None]
         for term in terms:
-            allowed = self.has_room(term, np.einsum("st,t->s", subsets, self.widths), subsets.sum(axis=1))
+            allowed = self.has_room(term, self.count_columns(subsets), subsets.sum(axis=1))
             larger = subsets[allowed & subsets[:, self.parents[term]].all(axis=1)]
             larger[:, term] = True
             subsets = np.concatenate([subsets, larger])

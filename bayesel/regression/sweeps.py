@@ -3,11 +3,12 @@
 Sweeping the cross-product matrix on the included columns leaves the residual sum of squares in the response's
 corner, and flipping column j changes it by −cross[j]² / diagonal[j]. Only the included rows, the diagonal and
 the response's row are held, so a proposal costs O(1) and an accepted one O(included columns × all columns).
-
-Numba's cache watches this file alone: touch it after editing `chain` or `gprior`.
 """
 
-from typing import NamedTuple
+import inspect
+import zlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -185,23 +186,28 @@ def _sweep(s: Sweeps, column: int) -> None:
     s.counts[1] += (count + 2) * size
 
 
-_run = chain.scanner(_restart, _trial, _commit)
-# Nothing here allocates, and counting references to the arrays would cost more than the arithmetic.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
-for _function in (
-    *chain.COMPILABLE,
-    *gprior.COMPILABLE,
-    _score,
-    _trial,
-    _list_flipped,
-    _entry,
-    _take_pivot_row,
-):
-    register_jitable(forceinline=True, **_OPTIONS)(_function)
-for _function in (_restart, _commit, _sweep, _run):
-    register_jitable(**_OPTIONS)(_function)
+def _compile() -> Callable[[Sweeps, Rules, Mask, Array, Ledger], int]:
+    # Nothing here allocates, and counting references to the arrays would cost more than the arithmetic.
+    options: dict[str, Any] = {
+        "_nrt": False,
+        "error_model": "numpy",
+        "fastmath": {"contract"},
+        "no_cfunc_wrapper": True,
+    }
+    own = _score, _trial, _list_flipped, _entry, _take_pivot_row
+    for function in (*chain.COMPILABLE, *gprior.COMPILABLE, *own):
+        register_jitable(forceinline=True, **options)(function)
+    for large in (_restart, _commit, _sweep, _RUN):
+        register_jitable(**options)(large)
+    # Numba's disk cache watches this file and the closure, so the other sources join the closure.
+    fingerprint = zlib.crc32(f"{inspect.getsource(chain)}{inspect.getsource(gprior)}{DEPENDENT}".encode())
+
+    def compiled(s: Sweeps, rules: Rules, state: Mask, uniforms: Array, ledger: Ledger) -> int:
+        _ = fingerprint
+        return _RUN(s, rules, state, uniforms, ledger)
+
+    return numba.njit(cache=True, **options)(compiled)
 
 
-@numba.njit(cache=True, **_OPTIONS)
-def _compiled_run(s: Sweeps, rules: Rules, state: Mask, uniforms: Array, ledger: Ledger) -> int:
-    return _run(s, rules, state, uniforms, ledger)
+_RUN = chain.scanner(_restart, _trial, _commit)
+_compiled_run = _compile()

@@ -20,8 +20,9 @@ from bayesel.numerics.arrays import Array, Indices, Mask
 from bayesel.regression import gprior
 from bayesel.regression.columns import DEPENDENT
 from bayesel.regression.gaussian import Gaussian
+from bayesel.regression.space import Space
 
-MAX_TERMS = 63  # a subset is coded in the bits of one integer
+MAX_TERMS = 63  # the free terms of a subset are coded in the bits of one integer
 BATCH_CELLS = 2**17
 TINY = 1e-150
 LEAST_LOG_WEIGHT = -300.0  # keeps clear of slow subnormal arithmetic
@@ -47,9 +48,16 @@ class Sums(NamedTuple):
     inclusion: Array
     """By term, for the whole batch."""
 
+    def by_node(self, change: Callable[[Array], Array]) -> "Sums":
+        return self._replace(
+            scalars=change(self.scalars), first=change(self.first), second=change(self.second)
+        )
 
-def decode(codes: Indices, terms: int) -> Mask:
-    return (codes[:, None] >> np.arange(terms) & 1).astype(bool)
+
+def decode(codes: Indices, space: Space) -> Mask:
+    octets = codes.astype("<u8")[:, None].view(np.uint8)
+    free = np.unpackbits(octets, axis=1, count=space.free, bitorder="little").view(bool)
+    return np.concatenate([np.ones((len(codes), space.kept), dtype=bool), free], axis=1)
 
 
 class Walk:
@@ -57,53 +65,57 @@ class Walk:
         self.family, self.space, self.visit = family, family.problem.space, visit
 
     def run(self) -> Sums:
+        # Once it has freed one large block, glibc reuses the batches' memory instead of mapping it afresh.
+        np.empty(16 * BATCH_CELLS)
         size = self.family.reduced.shape[1]
         root = np.zeros((size, size, 1))
         root[: len(self.family.reduced), :, 0] = self.family.reduced
-        return self._below(Nodes(root, np.zeros(1, dtype=np.intp), np.zeros(1, dtype=np.intp)), 0)
+        kept, width = self.space.kept, self.space.starts[self.space.kept]
+        below = self._below(Nodes(root[width:, width:], np.zeros(1, dtype=np.intp), np.array([width])), kept)
+        return _with_coefficients(below, root[:width], slice(kept))
 
     def _below(self, nodes: Nodes, term: int) -> Sums:
         if term == len(self.space.names):
             return self._leaves(nodes)
-        width = self.space.widths[term]
-        takers = self._takers(nodes, term)
-        taking = Nodes(*(part[..., takers] for part in nodes))
-        children = [Nodes(taking.triangles[width:, width:], taking.codes | 1 << term, taking.columns + width)]
-        if term >= self.space.kept:
-            children.append(nodes._replace(triangles=_without_columns(nodes.triangles, width)))
-        included, *excluded = self._each_below(children, term + 1)
-        sums = _with_coefficients(included, taking.triangles[:width], term)
-        if excluded:
-            _add_into(sums := _spread(sums, takers, len(nodes.codes)), excluded[0])
+        width, takers = self.space.widths[term], self._takers(nodes, term)
+        triangles, codes, columns = (part[..., takers] for part in nodes)
+        taking = Nodes._make((triangles[width:, width:], codes | self._bit(term), columns + width))
+        leaving = nodes._replace(triangles=_without_columns(nodes.triangles, width))
+        included, excluded = self._both_below(taking, leaving, term + 1)
+        sums = _spread(_with_coefficients(included, triangles[:width], term), takers, len(nodes.codes))
+        _add_into(sums, excluded)
         return sums
+
+    def _bit(self, term: int) -> int:
+        return 1 << int(term - self.space.kept) if term >= self.space.kept else 0
 
     def _takers(self, nodes: Nodes, term: int) -> slice | Indices:
         """The nodes that may include the term."""
         space = self.space
-        allowed = space.has_room(term, nodes.columns, np.bitwise_count(nodes.codes).astype(np.intp))
-        if needed := sum(1 << int(parent) for parent in space.parents[term]):
+        allowed = space.has_room(term, nodes.columns, _count_bits(nodes.codes) + space.kept)
+        if needed := sum(map(self._bit, space.parents[term])):
             allowed &= nodes.codes & needed == needed
         for column in range(space.widths[term]):
             allowed &= nodes.triangles[column, column] ** 2 > DEPENDENT
         return slice(None) if allowed.all() else np.flatnonzero(allowed)
 
-    def _each_below(self, batches: list[Nodes], term: int) -> list[Sums]:
-        """The sums of each batch, on one scale."""
-        if len(batches[0].codes) and sum(batch.triangles.size for batch in batches) > BATCH_CELLS:
-            parts = [self._below(batch, term) for batch in batches]
-            peak = max(part.peak for part in parts)
-            return [_rescaled(part, peak) for part in parts]
-        joined = Nodes(*(np.concatenate(parts, axis=-1) for parts in zip(*batches, strict=True)))
-        whole, cut = self._below(joined, term), len(batches[0].codes)
-        head = Sums(whole.peak, *(part[..., :cut] for part in whole[1:4]), whole.inclusion)
-        tail = Sums(whole.peak, *(part[..., cut:] for part in whole[1:4]), np.zeros_like(whole.inclusion))
-        return [head, tail][: len(batches)]
+    def _both_below(self, first: Nodes, second: Nodes, term: int) -> tuple[Sums, Sums]:
+        """The sums of two batches, on one scale. Small batches go down together."""
+        cut = len(first.codes)
+        if cut and first.triangles.size + second.triangles.size > BATCH_CELLS:
+            head, tail = self._below(first, term), self._below(second, term)
+            peak = max(head.peak, tail.peak)
+            return _rescaled(head, peak), _rescaled(tail, peak)
+        joined = Nodes._make(np.concatenate(parts, axis=-1) for parts in zip(first, second, strict=True))
+        whole = self._below(joined, term)
+        tail = whole.by_node(lambda part: part[..., cut:])._replace(inclusion=np.zeros_like(whole.inclusion))
+        return whole.by_node(lambda part: part[..., :cut]), tail
 
     def _leaves(self, nodes: Nodes) -> Sums:
         curves, space = self.family.curves, self.space
         unexplained = np.clip(nodes.triangles[0, 0] ** 2, gprior.LEAST_UNEXPLAINED, 1.0)
         log_weights = gprior.log_evidence(curves, nodes.columns, unexplained)
-        log_weights += space.log_prior[np.bitwise_count(nodes.codes >> space.kept).astype(np.intp)]
+        log_weights += space.log_prior[_count_bits(nodes.codes)]
         self.visit(nodes.codes, nodes.columns, log_weights, unexplained)
         peak = float(log_weights.max())
         weights = np.exp(np.maximum(log_weights - peak, LEAST_LOG_WEIGHT))
@@ -115,6 +127,10 @@ class Walk:
         first, second = weights * (e - 1), weights * (1 - 2 * e + e_squared)
         scalars = np.stack([weights, shrunk_variance, variance])
         return Sums(peak, scalars, first[None], second[None, None], np.zeros(len(space.names)))
+
+
+def _count_bits(codes: Indices) -> Indices:
+    return np.bitwise_count(codes).astype(np.intp)
 
 
 def _without_columns(triangles: Array, count: int) -> Array:
@@ -133,8 +149,8 @@ def _without_columns(triangles: Array, count: int) -> Array:
     return triangles
 
 
-def _with_coefficients(below: Sums, rows: Array, term: int) -> Sums:
-    """Extend the sums to the coefficients of an included term, whose rows of the triangle are given."""
+def _with_coefficients(below: Sums, rows: Array, terms: int | slice) -> Sums:
+    """Extend the sums to the coefficients of included terms, whose rows of the triangle are given."""
     width, size, count = rows.shape
     first, second = np.empty((size, count)), np.empty((size, size, count))
     first[width:], second[width:, width:] = below.first, below.second
@@ -144,18 +160,19 @@ def _with_coefficients(below: Sums, rows: Array, term: int) -> Sums:
         first[i] = np.einsum("ab,ab->b", slopes, first[later])
         second[later, i] = np.einsum("ab,acb->cb", slopes, second[later, later], out=second[i, later])
         second[i, i] = np.einsum("ab,ab->b", slopes, second[i, later]) + below.scalars[1] * inverse**2
-    below.inclusion[term] = below.scalars[0].sum()
+    below.inclusion[terms] = below.scalars[0].sum()
     return below._replace(first=first, second=second)
 
 
 def _spread(sums: Sums, takers: slice | Indices, count: int) -> Sums:
     """The sums of some nodes, among zeros for the others."""
-    if isinstance(takers, slice):
-        return sums
-    parts = [np.zeros((*part.shape[:-1], count)) for part in sums[1:4]]
-    for whole, part in zip(parts, sums[1:4], strict=True):
+
+    def spread(part: Array) -> Array:
+        whole = np.zeros((*part.shape[:-1], count))
         whole[..., takers] = part
-    return Sums(sums.peak, *parts, sums.inclusion)
+        return whole
+
+    return sums if isinstance(takers, slice) else sums.by_node(spread)
 
 
 def _add_into(sums: Sums, excluded: Sums) -> None:
