@@ -18,7 +18,7 @@ FORMULA = "y ~ " + " + ".join(TERMS)
 @pytest.fixture(scope="module")
 def data():
     rng = np.random.default_rng(1)
-    frame = pd.DataFrame(rng.normal(size=(40, 3)) + [3, -1, 0], columns=list("abc"))
+    frame = pd.DataFrame(rng.normal([3, -1, 0], size=(40, 3)), columns=list("abc"))
     frame["c"] += frame.a
     frame["f"] = rng.choice(list("pqr"), 40)
     return frame.assign(y=2 + frame.a + 0.3 * frame.a * frame.b + (frame.f == "q") + rng.normal(size=40))
@@ -231,3 +231,21 @@ def test_order_and_units_do_not_matter(data, prior):
     after = bs.subsets("y ~ " + " + ".join(TERMS[::-1]), changed, prior=prior)
     np.testing.assert_allclose(after.inclusion[TERMS], before.inclusion[TERMS], atol=1e-8)
     np.testing.assert_allclose(after.coefficients.loc["c"], before.coefficients.loc["c"] * 1e15, rtol=1e-6)
+
+
+def test_factors_with_many_levels():
+    rng = np.random.default_rng(3)
+    frame = pd.DataFrame(
+        {"f": np.arange(200) % 25, "h": rng.integers(20, size=200), "x": rng.normal(size=200)}
+    )
+    frame["y"] = rng.normal(size=25)[frame.f] * 0.9 + rng.normal(size=200)
+    result = bs.subsets("y ~ x + C(f) + C(h)", frame, g=2, model_prior="uniform")
+    fits = {terms: smf.ols(f"y ~ {name}", frame).fit() for name, terms in result.top()["terms"].items()}
+    weights = special.softmax(
+        [
+            (199 - fit.df_model) / 2 * np.log(3) - 199 / 2 * np.log(3 - 2 * fit.rsquared)
+            for fit in fits.values()
+        ]
+    )
+    expected = [weights @ [term in terms for terms in fits] for term in result.inclusion.index]
+    np.testing.assert_allclose(result.inclusion, expected, atol=1e-10)

@@ -84,7 +84,8 @@ def test_separation_leaves_evidence_but_no_bic(family):
     data = simulated(family)
     data["y"] = (data.a > 2).astype(int) if family == "binomial" else data.y * (data.f != "p")
     culprit = "a" if family == "binomial" else "f"
-    result = bs.subsets("y ~ a + b + f", data, family=family)
+    with pytest.warns(bs.BayeselWarning, match="separate the outcomes"):
+        result = bs.subsets("y ~ a + b + f", data, family=family)
     with pytest.warns(bs.BayeselWarning, match="no finite maximum"):
         table = result.top(by="bic")
     assert list(table["bic"].isna()) == [culprit in terms for terms in table["terms"]]

@@ -85,6 +85,12 @@ def test_odd_names_stay_text_and_results_pickle(data):
     assert "<b>" not in result._repr_html_()
 
 
+@pytest.mark.parametrize("response", ["`y.z`", "scale(`y.z`)", "Q('y.z')"])
+def test_a_dot_leaves_out_the_response(data, response):
+    result = bs.subsets(f"{response} ~ .", data.rename(columns={"y": "y.z"}))
+    pd.testing.assert_series_equal(result.inclusion, bs.subsets("y ~ .", data).inclusion)
+
+
 def test_new_rows_are_encoded_as_the_fitted_ones(data):
     data["year"] = [2001, 2002] * 15
     average = bs.subsets("y ~ scale(a) + bs(b, df=3) + f + C(year) + flag", data).average()
@@ -117,6 +123,7 @@ def test_unusable_new_rows_are_refused(data, formula, new, message):
         ("a + b", {}, "response ~ terms"),
         ("y ~ a | f", {}, "response ~ terms"),
         ("y ~ 0 + a", {}, "intercept"),
+        ("y ~ f:a + C(flag):a", {}, "shares 'a'"),
         ("y ~ a + y", {}, "also a term"),
         ("y ~ a + typo", {}, "no column 'typo'"),
         ("y ~ np.log(a)", {}, r"np.log\(a\)"),

@@ -65,7 +65,7 @@ def test_evidence_ratios_match(data, family, extra, options):
 
 def test_new_rows_can_be_set(data):
     result = bs.subsets("gaussian ~ np.log(t) * sigma + `km/h`", data)
-    terms = ["np.log(t)", "sigma"]
+    terms = "np.log(t) + sigma"
     model = result.model(terms)
     pm.set_data(result.model_data(data.iloc[:3], terms), model=model)
     mean = model["gaussian"].owner.op.dist_params(model["gaussian"].owner)[0]

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from bayesel.arguments import RandomSeed, as_generator, check_choice, check_count, check_positive
 from bayesel.comparison.predictive import NewData
-from bayesel.errors import BayeselError, BayeselWarning
+from bayesel.errors import BayeselError, BayeselWarning, quoted
 from bayesel.progress import progress_bar
 from bayesel.regression import enumeration, model_priors, sampler
 from bayesel.regression.family import Family
@@ -88,7 +88,7 @@ def subsets(
             search = enumeration.enumerate_all(fitter, rng, report)
         else:
             search = sampler.sample(fitter, tolerance, effort, rng, report)
-    doubts += [search.doubt] if search.doubt else []
+    doubts += _separation_notes(fitter, search) + ([search.doubt] if search.doubt else [])
     for doubt in doubts:
         warnings.warn(doubt, BayeselWarning, stacklevel=2)
     heading = (
@@ -136,6 +136,18 @@ def _exact_fit_notes(fitter: Family) -> list[str]:
             f"{cause}, so evidence is infinite. Remove terms derived from it, or use prior='g'."
         )
     return [f"{cause}, so Cp and the exact subsets' AIC and BIC are undefined. Is a term derived from it?"]
+
+
+def _separation_notes(fitter: Family, search: Search) -> list[str]:
+    if isinstance(fitter, Gaussian) or search.weighted is None:
+        return []
+    likeliest = search.weighted[0][[search.weighted[1].argmax()]]
+    if np.isfinite(fitter.criteria(likeliest)["max_loglik"][0]):
+        return []
+    return [
+        f"The terms {quoted(fitter.problem.term_names(likeliest)[0])} separate the outcomes, so their "
+        "likelihood has no finite maximum. Their coefficients depend on g, and Laplace evidence is rough."
+    ]
 
 
 def _enumerates(fitter: Family, method: str) -> bool:

@@ -58,6 +58,7 @@ class FormulaEncoder:
         regressors = {term: found for term, found in indices.items() if not _is_offset(term)}
         self.columns = [index for found in regressors.values() for index in found]
         _check_width(len(self.columns))
+        _check_coding(list(regressors), set(self.spec.factor_contrasts))
         names = self.spec.column_names
         self.terms = tuple(
             Term(str(term), frozenset(f.expr for f in term.factors), tuple(names[index] for index in found))
@@ -183,6 +184,20 @@ def _check_width(columns: int) -> None:
         raise BayeselError(
             f"The formula makes {columns} columns; the limit is {MAX_COLUMNS}. Use fewer terms."
         )
+
+
+def _check_coding(terms: list[Any], categorical: set[Any]) -> None:
+    """A factor loses a level where another term spans the rest, so that other term must be its parent."""
+    factors = {term: frozenset(term.factors) for term in terms}
+    present = set(factors.values())
+    for term, own in factors.items():
+        for rest in (own - {factor} for factor in own & categorical):
+            if rest and rest not in present and sum(rest < other for other in present) > 1:
+                shared = ":".join(sorted(map(str, rest)))
+                raise BayeselError(
+                    f"The interaction {str(term)!r} shares {shared!r} with another, "
+                    "so its columns would depend on that one. Add the shared part to the formula as a term."
+                )
 
 
 def _check_levels(frame: pd.DataFrame) -> None:

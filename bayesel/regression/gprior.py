@@ -63,7 +63,7 @@ class GPrior:
 
 
 def _log_bayes_factor(n: float, g: Any, k: Any, unexplained: Any) -> Any:
-    return (n - 1 - k) * (np.log1p(g) / 2) - (n - 1) / 2 * np.log(1 + g * unexplained)
+    return (n - 1 - k) * (np.log(1 + g) / 2) - (n - 1) / 2 * np.log(1 + g * unexplained)
 
 
 def _grid_over_mass(log_integrand: Callable[[Array], Array], coarse: Array) -> Array:

@@ -1,5 +1,6 @@
 """Arranges a design for the search, and explains the columns that cannot take part."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -64,6 +65,9 @@ def find_terms(terms: Sequence[Term], names: TermNames) -> list[Term]:
     if not isinstance(names, Iterable):
         raise BayeselError(f"Terms are given as a list of names, not as {names!r}.")
     exact, loose = {term.name: term for term in terms}, {_spelling(term.name): term for term in terms}
+    if isinstance(names, str) and _spelling(names) not in loose:
+        # A label such as "a + I(b + c)", or "1" for no terms.
+        names = [name for name in re.split(r"\+(?![^()]*\))", names) if name.strip() != "1"]
     wanted = [names] if isinstance(names, str) else list(map(str, names))
     if unknown := [name for name in wanted if _spelling(name) not in loose]:
         raise BayeselError(f"The formula has no term {quoted(unknown)}. Its terms are {quoted(exact)}.")

@@ -105,7 +105,7 @@ class Subsets:
         if scores["max_loglik"].isna().any():
             doubts.append(
                 f"Subsets that fit exactly or separate the outcomes rank last by {by!r}, with NaN, because "
-                f"{UNDEFINED['bic']}. Their probabilities are unaffected."
+                f"{UNDEFINED['bic']}. They still have evidence."
             )
         return doubts
 

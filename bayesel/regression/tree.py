@@ -18,12 +18,13 @@ import numpy as np
 
 from bayesel.numerics.arrays import Array, Indices, Mask
 from bayesel.regression import gprior
-from bayesel.regression.columns import DEPENDENT
+from bayesel.regression.columns import DEPENDENT, triangle
 from bayesel.regression.gaussian import Gaussian
 from bayesel.regression.space import Space
 
 MAX_TERMS = 63  # the free terms of a subset are coded in the bits of one integer
 BATCH_CELLS = 2**17
+MAX_ROTATED = 16  # for wider terms a fresh decomposition is quicker
 TINY = 1e-150
 LEAST_LOG_WEIGHT = -300.0  # keeps clear of slow subnormal arithmetic
 
@@ -78,8 +79,8 @@ class Walk:
         if term == len(self.space.names):
             return self._leaves(nodes)
         width, takers = self.space.widths[term], self._takers(nodes, term)
-        triangles, codes, columns = (part[..., takers] for part in nodes)
-        taking = Nodes._make((triangles[width:, width:], codes | self._bit(term), columns + width))
+        triangles, codes, columns = Nodes._make(part[..., takers] for part in nodes)
+        taking = Nodes(triangles[width:, width:], codes | self._bit(term), columns + width)
         leaving = nodes._replace(triangles=_without_columns(nodes.triangles, width))
         included, excluded = self._both_below(taking, leaving, term + 1)
         sums = _spread(_with_coefficients(included, triangles[:width], term), takers, len(nodes.codes))
@@ -135,6 +136,8 @@ def _count_bits(codes: Indices) -> Indices:
 
 def _without_columns(triangles: Array, count: int) -> Array:
     """The triangles of all but the first columns. Cells below the diagonal are never read."""
+    if count > MAX_ROTATED:
+        return np.moveaxis(triangle(np.triu(np.moveaxis(triangles, -1, 0))[..., count:]), 0, -1)
     for _ in range(count):
         size = len(triangles) - 1
         result, spare = np.empty((size, size, triangles.shape[-1])), triangles[0, 1:]
