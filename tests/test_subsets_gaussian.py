@@ -249,3 +249,17 @@ def test_factors_with_many_levels():
     )
     expected = [weights @ [term in terms for terms in fits] for term in result.inclusion.index]
     np.testing.assert_allclose(result.inclusion, expected, atol=1e-10)
+
+
+def test_a_nearly_exact_fit_has_the_errors_of_least_squares(data):
+    exact = data.assign(y=data.a + data.b + 1e-9 * data.y)
+    result, fit = bs.subsets("y ~ a + b", exact, prior="zellner-siow"), smf.ols("y ~ a + b", exact).fit()
+    # The two differ only in their degrees of freedom.
+    np.testing.assert_allclose(result.coefficients["sd"], fit.bse, rtol=3 / len(data))
+
+
+def test_small_subsets_of_many_terms_are_enumerated():
+    frame = pd.DataFrame(np.random.default_rng(4).normal(size=(30, 81))).add_prefix("x")
+    result = bs.subsets("x0 ~ .", frame, max_terms=1, model_prior="uniform")
+    factors = 31.0**14 * (1 + 30 * (1 - frame.corr()["x0"].iloc[1:].to_numpy() ** 2)) ** -14.5
+    np.testing.assert_allclose(result.inclusion, factors / (1 + factors.sum()))

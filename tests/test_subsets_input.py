@@ -124,6 +124,7 @@ def test_unusable_new_rows_are_refused(data, formula, new, message):
         ("y ~ a | f", {}, "response ~ terms"),
         ("y ~ 0 + a", {}, "intercept"),
         ("y ~ f:a + C(flag):a", {}, "shares 'a'"),
+        ("y ~ Intercept", {}, "named 'Intercept'"),
         ("y ~ a + y", {}, "also a term"),
         ("y ~ a + typo", {}, "no column 'typo'"),
         ("y ~ np.log(a)", {}, r"np.log\(a\)"),
@@ -145,7 +146,9 @@ def test_unusable_new_rows_are_refused(data, formula, new, message):
     ],
 )
 def test_unusable_input_is_refused(data, formula, options, message):
-    data = data.assign(day=pd.date_range("2020", periods=30), name=[f"row {i}" for i in range(30)])
+    data = data.assign(
+        Intercept=data.a, day=pd.date_range("2020", periods=30), name=[f"row {i}" for i in range(30)]
+    )
     with pytest.raises(bs.BayeselError, match=message):
         bs.subsets(formula, data, **options)
 

@@ -1,5 +1,8 @@
 """Searches that score every subset."""
 
+from dataclasses import replace
+from typing import TypeGuard
+
 import numpy as np
 
 from bayesel.numerics.arrays import Array, Indices, Mask
@@ -18,18 +21,19 @@ LISTING_WORK = 1e10
 ALWAYS_LISTED = 2**10
 LISTING_OVERHEAD = 2e4
 LISTING_CHUNK = 2048
+LEAST_RELATIVE_SD = 1e-6
+THINNING_STEP = 1e-4
 
 
 def log_load(family: Family) -> float:
     """The log of the work of enumerating, relative to the most that is taken on unasked."""
     space = family.problem.space
     log_counts = space.log_counts()
-    if not isinstance(family, Gaussian):
-        typical = min(space.starts[-1] / 2, space.max_columns) + space.starts[space.kept] / 2
-        each = len(family.problem.design.response) * (typical + 4) ** 2 + LISTING_OVERHEAD
+    if not _has_tree(family):
+        widest = (len(space.log_prior) - 1) * space.widths.max(initial=0)
+        typical = min(space.starts[-1] / 2, space.max_columns, widest) + space.starts[space.kept] / 2
+        each = len(family.problem.design.response) * (typical + 4) ** 2 + space.free**2 + LISTING_OVERHEAD
         return float(log_counts[-1] - np.log(max(LISTING_WORK / each, ALWAYS_LISTED)))
-    if space.free > tree.MAX_TERMS:
-        return np.inf
     cells = (
         np.append(space.widths[space.kept :], 1) * (space.starts[-1] - space.starts[space.kept :] + 1.0) ** 2
     )
@@ -37,9 +41,19 @@ def log_load(family: Family) -> float:
 
 
 def enumerate_all(family: Family, rng: np.random.Generator, report: Report) -> Search:
-    if isinstance(family, Gaussian):
-        return walk_tree(family, SHORTLIST_LENGTH, report)
-    return _fit_each(family, rng, report)
+    if not _has_tree(family):
+        return _fit_each(family, rng, report)
+    search = walk_tree(family, SHORTLIST_LENGTH, report)
+    if not (blurred := search.sd[1:] < LEAST_RELATIVE_SD * np.abs(search.mean[1:])).any():
+        return search
+    # The tree's variances are differences of squares, which rounding swamps in a nearly exact fit.
+    probable = thin_tree(family, search.log_total, Thinner(THINNING_STEP, rng))
+    _, sd = averaged_coefficients(family, family.components(*probable, rng))
+    return replace(search, sd=np.where(np.append(True, blurred), sd, search.sd))
+
+
+def _has_tree(family: Family) -> TypeGuard[Gaussian]:
+    return isinstance(family, Gaussian) and family.problem.space.free <= tree.MAX_TERMS
 
 
 def walk_tree(family: Gaussian, shortlist_length: int, report: Report = silent) -> Search:

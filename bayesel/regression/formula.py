@@ -59,9 +59,11 @@ class FormulaEncoder:
         self.columns = [index for found in regressors.values() for index in found]
         _check_width(len(self.columns))
         _check_coding(list(regressors), set(self.spec.factor_contrasts))
-        names = self.spec.column_names
+        names = pd.Index(self.spec.column_names)
+        if names.has_duplicates:
+            raise BayeselError(f"Two columns would be named {quoted(names[names.duplicated()])}. Rename one.")
         self.terms = tuple(
-            Term(str(term), frozenset(f.expr for f in term.factors), tuple(names[index] for index in found))
+            Term(str(term), frozenset(f.expr for f in term.factors), tuple(names[found]))
             for term, found in regressors.items()
         )
         self.values = _finite(matrix)

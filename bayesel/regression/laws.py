@@ -41,7 +41,7 @@ class UncertainPoisson:
         self.parameters = self.size, self.size / (self.size + self.expected)
 
     def logpdf(self, y: Array) -> Array:
-        return scipy.stats.nbinom.logpmf(y, *self.parameters)
+        return scipy.stats.nbinom.logpmf(np.where(np.isinf(y), -1, y), *self.parameters)
 
     def cdf(self, y: Array) -> Array:
         return scipy.stats.nbinom.cdf(y, *self.parameters)

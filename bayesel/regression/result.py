@@ -121,6 +121,7 @@ class Subsets:
         criteria = [by for by in CRITERIA if by in scores and scores[by].notna().any()]
         top = self.top(SHOWN_SUBSETS)[["probability", "log_bf", *criteria]].rename_axis(None)
         best = "Best" if self.method == "enumerate" else "Best met"
+        best += " (of those with a finite maximum)" if scores["max_loglik"].isna().any() else ""
         lines = [f"Median-probability model: {prediction.label(self.median_model)}"]
         lines += [f"{best} by {by}: {self._ranking.top(1, by).index[0]}" for by in criteria]
         notes = [f"Note: {note}" for note in self.notes]

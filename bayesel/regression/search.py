@@ -48,12 +48,13 @@ def averaged_coefficients(family: Family, batches: Iterable[Components]) -> tupl
         means, roots = to_user_units(family, batch)
         columns, weights = batch.columns.ravel(), batch.weights.repeat(means.shape[1])
         # Deviations from a running mean, since squares of large means would swamp small variances.
-        mass += np.bincount(columns, weights, size)
-        deviations = means.ravel() - mean[columns]
-        mean += np.bincount(columns, weights * deviations, size) / np.where(mass > 0, mass, 1.0)
+        added = np.bincount(columns, weights, size)
+        change = np.bincount(columns, weights * (means.ravel() - mean[columns]), size)
+        change /= np.where(added > 0, mass + added, 1.0)
+        mean += change
         within = (roots**2).sum(axis=2).ravel() / (1 - 2 / family.df)
-        squares += np.bincount(
-            columns, weights * (within + deviations * (means.ravel() - mean[columns])), size
-        )
+        between = (means.ravel() - mean[columns]) ** 2
+        squares += mass * change**2 + np.bincount(columns, weights * (within + between), size)
+        mass += added
     share = np.minimum(mass / mass[0], 1.0)
     return share * mean, np.sqrt(squares / mass[0] + share * (1 - share) * mean**2)
