@@ -2,6 +2,7 @@
 
 from importlib.metadata import version
 
+from bayesel import families
 from bayesel.comparison.average import Average
 from bayesel.comparison.bayes_factor import BayesFactor
 from bayesel.comparison.compare import compare
@@ -30,6 +31,7 @@ __all__ = [
     "UndefinedScoreError",
     "compare",
     "evidence",
+    "families",
     "loo",
     "mle",
     "subsets",

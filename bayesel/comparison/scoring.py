@@ -27,7 +27,7 @@ class Scores:
 
 
 def score_model(scorer: Scorer, criteria: Sequence[str], report: Report) -> Scores:
-    scores = Scores()
+    scores = Scores(notes=list(scorer.subject.candidate.notes))
     # Sampling comes first, so that its draws can start the searches for a maximum.
     steps = [(names, step, span) for names, step, span in _STEPS if set(names) & set(criteria)]
     for names, step, span in steps:

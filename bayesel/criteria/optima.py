@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bayesel.errors import BayeselError, UndefinedScoreError, quoted
+from bayesel.model.candidate import Search
 from bayesel.model.identification import (
     OTHER_SCORES,
     is_mixture,
@@ -18,8 +19,8 @@ from bayesel.model.identification import (
 from bayesel.model.labels import labelled
 from bayesel.model.subject import Subject
 from bayesel.numerics.arrays import Array
-from bayesel.numerics.modes import distinct_peaks, find_optima, objective_of
-from bayesel.numerics.optimisation import Objective, Optimum, Shape, escape_direction
+from bayesel.numerics.modes import axis_widths, distinct_peaks, find_optima, objective_of
+from bayesel.numerics.optimisation import Objective, Optimum, Shape, escape_direction, maximise
 
 NOTABLE_MODE = math.log(0.01)  # in log mass, relative to the highest
 
@@ -83,8 +84,11 @@ def maximum_likelihood(subject: Subject, starts: Starts, rng: np.random.Generato
     require_fixed_parameters(subject)
     identified = require_identified(subject, _ordinary_points(subject, rng))
     objective, mixture = objective_of(subject.density, with_prior=False), is_mixture(subject)
-    optima = _search(subject, objective, starts, rng)
-    best = _without_collapse(subject, optima, starts)[0] if mixture else optima[0]
+    if (search := subject.candidate.search) is not None:
+        best, *_ = optima = _own_search(subject, search, objective, rng)
+    else:
+        optima = _search(subject, objective, starts, rng)
+        best = _without_collapse(subject, optima, starts)[0] if mixture else optima[0]
     notes = [*_irregularity(subject, objective, best, optima[-1].point, identified, mixture), *_count_notes(subject)]
     if mixture:
         notes.append("AIC and BIC of a mixture are customary, but their theory fails: its information can be singular.")
@@ -100,6 +104,21 @@ def _search(subject: Subject, objective: Objective, starts: Starts, rng: np.rand
         names = quoted(term.name for term in subject.terms)
         raise BayeselError(f"no parameter values were found under which {names} is possible. Check its support.")
     return optima
+
+
+def _own_search(subject: Subject, search: Search, objective: Objective, rng: np.random.Generator) -> list[Optimum]:
+    """The maximum above the first of the candidate's starts that does not lead to a collapse."""
+    space = subject.space
+    for values in search.starts(rng):
+        (start,) = space.unconstrain({name: np.asarray(x)[None] for name, x in values.items()})
+        optimum = maximise(objective, start, axis_widths(objective, start), rng)
+        reached = {name: x[0] for name, x in space.constrain(optimum.point[None]).items()}
+        if optimum.shape is not Shape.UNBOUNDED and optimum.value > -math.inf and not search.collapsed(reached):
+            return [optimum]
+    raise UndefinedScoreError(
+        "maximum likelihood, AIC and BIC are undefined, because from every start a component collapsed on to a few "
+        f"values, where the likelihood grows without limit. Leave this model out. {OTHER_SCORES}"
+    )
 
 
 def _ordinary_points(subject: Subject, rng: np.random.Generator) -> Array:

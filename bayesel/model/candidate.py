@@ -1,9 +1,10 @@
 """A model, with what it cannot say for itself."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
+import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 from pymc.logprob.transforms import Transform
@@ -11,6 +12,18 @@ from pymc.model.core import BaseModel
 
 from bayesel.arguments import check_choice, check_count
 from bayesel.errors import BayeselError
+
+type Forecaster = Callable[[Mapping[str, np.ndarray], int, np.random.Generator], np.ndarray]
+"""From parameters with a leading axis of draws, and a number of steps, to a future path for each draw."""
+
+
+class Search(Protocol):
+    """A model's own way to its maximum likelihood. Parameters are on the user's scale, by name."""
+
+    def starts(self, rng: np.random.Generator) -> Sequence[Mapping[str, np.ndarray]]: ...
+
+    def collapsed(self, values: Mapping[str, np.ndarray]) -> bool:
+        """Whether a maximum owes its height to a component that has shrunk on to a few values."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +44,12 @@ class Candidate:
         The data behind a likelihood Potential, so that they can be checked against other models'.
     n_obs
         The number of observations for BIC and AICc, in place of the automatic count.
+    notes
+        What a reader of the results should know about the model, such as where its priors came from.
+    search
+        Starting points for maximum likelihood, in place of the general search.
+    forecaster
+        How to continue a time series, for `Average.forecast`.
     """
 
     model: Any
@@ -40,6 +59,9 @@ class Candidate:
     response_transform: Transform | None = None
     observed: ArrayLike | None = field(default=None, repr=False)
     n_obs: int | None = None
+    notes: tuple[str, ...] = ()
+    search: Search | None = field(default=None, repr=False)
+    forecaster: Forecaster | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.model, BaseModel):
@@ -60,6 +82,8 @@ class Candidate:
             )
         if self.n_obs is not None:
             check_count("n_obs", self.n_obs)
+        if not isinstance(self.notes, tuple | list) or not all(isinstance(note, str) for note in self.notes):
+            raise BayeselError(f"notes must be a tuple of strings, not {self.notes!r}.")
 
 
 def as_candidate(model: Any) -> Candidate:

@@ -13,6 +13,7 @@ VALUES_SUFFICE_UP_TO = 12  # dimensions, within which a Hessian from values beat
 MANY_DIMENSIONS = 60
 SCREENED_DRAWS = 200
 EXTREME_LOG = 100
+WIDEST_EXPONENT = 20
 
 
 def objective_of(target: Target, with_prior: bool) -> Objective:
@@ -53,6 +54,16 @@ def find_optima(
     if draws_at_hand or len(optima) < count or not _agree(optima):
         optima += _climb(objective, posterior_draws(), 3 if dim > MANY_DIMENSIONS else 10, rng, scattered=True)
     return sorted(optima, key=lambda optimum: -optimum.value)
+
+
+def axis_widths(objective: Objective, point: Array) -> Array:
+    """For each column, roughly the longest step from a point near a peak that loses less than one unit."""
+    lengths = 10.0 ** np.arange(-WIDEST_EXPONENT, WIDEST_EXPONENT + 1)
+    floor, widths = objective.values(point[None])[0] - 1, []
+    for axis in np.eye(len(point)):
+        gentle = np.logical_and.accumulate(objective.values(point + lengths[:, None] * axis) > floor)
+        widths.append(lengths[gentle].max(initial=lengths[0]))
+    return np.where(objective.transformed, np.minimum(widths, 1), widths)
 
 
 def distinct_peaks(optima: list[Optimum]) -> list[Optimum]:
