@@ -46,11 +46,7 @@ def over_g(prior, n, k, r2, function):
 
     def integrand(log_g):
         g = np.exp(log_g)
-        density = (
-            0.5 * (1 + g) ** -1.5
-            if prior == "hyper-g"
-            else np.sqrt(n / 2 / np.pi / g**3) * np.exp(-n / 2 / g)
-        )
+        density = 0.5 * (1 + g) ** -1.5 if prior == "hyper-g" else np.sqrt(n / 2 / np.pi / g**3) * np.exp(-n / 2 / g)
         return np.exp(log_bf(g)) * density * g * function(g)
 
     return integrate.quad_vec(integrand, -30, 90, points=[0, 3, 6, 10, 20], epsrel=1e-9)[0]
@@ -111,14 +107,10 @@ def test_inclusion_and_coefficients_match_brute_force(data, fits, prior):
         (("bernoulli", 0.2), lambda k: k * np.log(0.2 / 0.8)),
     ],
 )
-def test_kept_terms_bring_their_main_effects_and_do_not_count_in_the_prior(
-    data, fits, model_prior, log_prior
-):
+def test_kept_terms_bring_their_main_effects_and_do_not_count_in_the_prior(data, fits, model_prior, log_prior):
     result = bs.subsets(FORMULA, data, model_prior=model_prior, keep=["b:a"])
     kept = {terms: fit for terms, fit in fits.items() if "a:b" in terms}
-    np.testing.assert_allclose(
-        result.inclusion[TERMS], averaged(kept, "g", membership, log_prior), atol=1e-10
-    )
+    np.testing.assert_allclose(result.inclusion[TERMS], averaged(kept, "g", membership, log_prior), atol=1e-10)
 
 
 def test_max_terms_truncates_the_prior(data, fits):
@@ -181,9 +173,7 @@ def test_posterior_draws_have_the_averaged_moments(data):
 
 
 @pytest.mark.parametrize("prior", ["hyper-g", "zellner-siow"])
-@pytest.mark.parametrize(
-    ("n", "k", "noise"), [(6, 4, 1e-3), (30, 3, 1e-4), (5000, 2, 30.0), (300, 120, 20.0)]
-)
+@pytest.mark.parametrize(("n", "k", "noise"), [(6, 4, 1e-3), (30, 3, 1e-4), (5000, 2, 30.0), (300, 120, 20.0)])
 def test_mixtures_over_g_hold_at_the_extremes(prior, n, k, noise):
     rng = np.random.default_rng(n)
     frame = pd.DataFrame(rng.normal(size=(n, k))).add_prefix("x")
@@ -235,17 +225,12 @@ def test_order_and_units_do_not_matter(data, prior):
 
 def test_factors_with_many_levels():
     rng = np.random.default_rng(3)
-    frame = pd.DataFrame(
-        {"f": np.arange(200) % 25, "h": rng.integers(20, size=200), "x": rng.normal(size=200)}
-    )
+    frame = pd.DataFrame({"f": np.arange(200) % 25, "h": rng.integers(20, size=200), "x": rng.normal(size=200)})
     frame["y"] = rng.normal(size=25)[frame.f] * 0.9 + rng.normal(size=200)
     result = bs.subsets("y ~ x + C(f) + C(h)", frame, g=2, model_prior="uniform")
     fits = {terms: smf.ols(f"y ~ {name}", frame).fit() for name, terms in result.top()["terms"].items()}
     weights = special.softmax(
-        [
-            (199 - fit.df_model) / 2 * np.log(3) - 199 / 2 * np.log(3 - 2 * fit.rsquared)
-            for fit in fits.values()
-        ]
+        [(199 - fit.df_model) / 2 * np.log(3) - 199 / 2 * np.log(3 - 2 * fit.rsquared) for fit in fits.values()]
     )
     expected = [weights @ [term in terms for terms in fits] for term in result.inclusion.index]
     np.testing.assert_allclose(result.inclusion, expected, atol=1e-10)

@@ -17,9 +17,7 @@ def simulated(family):
     rng = np.random.default_rng(1)
     frame = pd.DataFrame({"a": rng.normal(2, 3, N), "b": rng.normal(size=N), "f": rng.choice(list("pqr"), N)})
     eta = 0.1 * frame.a - 0.5
-    return frame.assign(
-        y=rng.poisson(np.exp(eta)) if family == "poisson" else rng.binomial(1, special.expit(eta))
-    )
+    return frame.assign(y=rng.poisson(np.exp(eta)) if family == "poisson" else rng.binomial(1, special.expit(eta)))
 
 
 @pytest.mark.parametrize("family", FAMILIES)

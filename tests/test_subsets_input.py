@@ -23,9 +23,7 @@ def test_a_factor_enters_whole_with_the_scores_of_its_dummies(data):
     dummies = bs.subsets("y ~ a + q + r", data.assign(q=data.f == "q", r=data.f == "r")).top()
     columns = ["n_params", "cp", "aic", "log_bf"]
     assert len(whole) == 4
-    np.testing.assert_allclose(
-        whole.loc["f", columns].astype(float), dummies.loc["q + r", columns].astype(float)
-    )
+    np.testing.assert_allclose(whole.loc["f", columns].astype(float), dummies.loc["q + r", columns].astype(float))
 
 
 def test_a_sum_of_two_predictors_is_reported(data):
@@ -146,9 +144,7 @@ def test_unusable_new_rows_are_refused(data, formula, new, message):
     ],
 )
 def test_unusable_input_is_refused(data, formula, options, message):
-    data = data.assign(
-        Intercept=data.a, day=pd.date_range("2020", periods=30), name=[f"row {i}" for i in range(30)]
-    )
+    data = data.assign(Intercept=data.a, day=pd.date_range("2020", periods=30), name=[f"row {i}" for i in range(30)])
     with pytest.raises(bs.BayeselError, match=message):
         bs.subsets(formula, data, **options)
 
@@ -168,7 +164,5 @@ def test_a_formula_without_terms(data, formula, family):
 
 
 def test_importing_the_package_loads_no_formula_parser_or_sampler():
-    code = (
-        "import sys, bayesel; sys.exit(bool({'formulaic', 'bayesel.regression.sweeps'} & set(sys.modules)))"
-    )
+    code = "import sys, bayesel; sys.exit(bool({'formulaic', 'bayesel.regression.sweeps'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -16,9 +16,7 @@ INTERPRETED = pytensor.compile.mode.Mode("py", None)
 @pytest.fixture(scope="module")
 def data():
     rng = np.random.default_rng(1)
-    frame = pd.DataFrame(
-        {"km/h": rng.normal(5, 2, 120), "sigma": rng.normal(size=120), "t": rng.integers(1, 4, 120)}
-    )
+    frame = pd.DataFrame({"km/h": rng.normal(5, 2, 120), "sigma": rng.normal(size=120), "t": rng.integers(1, 4, 120)})
     frame["sigma"] += frame["km/h"]
     eta = 0.3 * frame["km/h"] - 1.5
     return frame.assign(
@@ -56,9 +54,7 @@ def importance_sample(model):
 )
 def test_evidence_ratios_match(data, family, extra, options):
     result = bs.subsets(f"{family} ~ `km/h` + sigma {extra}", data, family=family, **options)
-    (null, null_se), (full, full_se) = (
-        importance_sample(result.model(terms)) for terms in ([], ["sigma", "km/h"])
-    )
+    (null, null_se), (full, full_se) = (importance_sample(result.model(terms)) for terms in ([], ["sigma", "km/h"]))
     expected = result.top().loc["km/h + sigma", "log_bf"]
     assert full - null == pytest.approx(expected, abs=4 * np.hypot(null_se, full_se))
 

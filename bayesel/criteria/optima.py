@@ -19,6 +19,7 @@ from bayesel.model.identification import (
 from bayesel.model.labels import labelled
 from bayesel.model.subject import Subject
 from bayesel.numerics.arrays import Array
+from bayesel.numerics.information import information_criteria
 from bayesel.numerics.modes import axis_widths, distinct_peaks, find_optima, objective_of
 from bayesel.numerics.optimisation import Objective, Optimum, Shape, escape_direction, maximise
 
@@ -46,17 +47,18 @@ class MaximumLikelihood:
 
     @property
     def aic(self) -> float:
-        return -2 * self.max_loglik + 2 * self.n_params
+        return self._criterion("aic")
 
     @property
     def aicc(self) -> float:
-        if self.n_obs is None or self.n_obs <= self.n_params + 1:
-            return math.nan
-        return self.aic + 2 * self.n_params * (self.n_params + 1) / (self.n_obs - self.n_params - 1)
+        return self._criterion("aicc")
 
     @property
     def bic(self) -> float:
-        return math.nan if self.n_obs is None else -2 * self.max_loglik + self.n_params * math.log(self.n_obs)
+        return self._criterion("bic")
+
+    def _criterion(self, name: str) -> float:
+        return float(information_criteria(self.max_loglik, self.n_params, self.n_obs or math.nan)[name])
 
 
 def laplace(subject: Subject, starts: Starts, rng: np.random.Generator) -> tuple[float, tuple[str, ...]]:

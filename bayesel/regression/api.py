@@ -104,9 +104,7 @@ def _check_options(family: str, prior: str, g: object, a: object, trials: object
     check_choice("prior", prior, ("g", "hyper-g", "zellner-siow"))
     check_choice("method", method, ("auto", "enumerate", "sample"))
     if family != "gaussian" and prior != "g":
-        raise BayeselError(
-            f"prior={prior!r} is for Gaussian regressions. Use prior='g' with family={family!r}."
-        )
+        raise BayeselError(f"prior={prior!r} is for Gaussian regressions. Use prior='g' with family={family!r}.")
     if g is not None and prior == "hyper-g":
         raise BayeselError("The hyper-g prior averages over g, so it takes a= and not g=.")
     if a is not None and (prior != "hyper-g" or not 2 < check_positive("a", a) <= 4):
@@ -115,9 +113,7 @@ def _check_options(family: str, prior: str, g: object, a: object, trials: object
         raise BayeselError("trials= belongs to family='binomial', and is the name of a column of data.")
 
 
-def _fitter(
-    problem: Problem, family: str, prior: str, g: float | None, a: float | None
-) -> tuple[Family, str]:
+def _fitter(problem: Problem, family: str, prior: str, g: float | None, a: float | None) -> tuple[Family, str]:
     """The family, and a description of its prior."""
     if family == "gaussian":
         n = len(problem.design.response)
@@ -132,9 +128,7 @@ def _exact_fit_notes(fitter: Family) -> list[str]:
         return []
     cause = f"The terms fit the response {fitter.problem.design.response_name!r} exactly"
     if not fitter.prior.is_fixed:
-        raise BayeselError(
-            f"{cause}, so evidence is infinite. Remove terms derived from it, or use prior='g'."
-        )
+        raise BayeselError(f"{cause}, so evidence is infinite. Remove terms derived from it, or use prior='g'.")
     return [f"{cause}, so Cp and the exact subsets' AIC and BIC are undefined. Is a term derived from it?"]
 
 
@@ -179,13 +173,9 @@ def _remarks(problem: Problem, search: Search) -> list[str]:
     if levels:
         remarks.append(f"The response is coded 1 for {levels[1]!r} and 0 for {levels[0]!r}.")
     if space.starts[-1] > space.max_columns:
-        remarks.append(
-            f"The rows allow subsets of at most {space.max_columns} of the {space.starts[-1]} columns."
-        )
+        remarks.append(f"The rows allow subsets of at most {space.max_columns} of the {space.starts[-1]} columns.")
     if np.isnan(search.log_total):
-        remarks.append(
-            "The posterior is spread so thinly that single subsets' probabilities are unknown (NaN)."
-        )
+        remarks.append("The posterior is spread so thinly that single subsets' probabilities are unknown (NaN).")
     return remarks
 
 

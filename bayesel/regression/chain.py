@@ -143,10 +143,7 @@ def scanner(
                     evidence = trial(scorer, state, term, other, new_columns)
                     proposed = evidence + rules.log_prior[new_size]
                     odds = np.exp(max(-300.0, min(proposed - current, 300.0)))
-                    if (
-                        proposed > ledger.least_log_weight
-                        or evidence > ledger.least_log_evidence[new_columns]
-                    ):
+                    if proposed > ledger.least_log_weight or evidence > ledger.least_log_evidence[new_columns]:
                         found = _record(ledger, found, state, key ^ change, proposed, evidence)
                 if not paired:
                     ledger.sums[term] += (odds if state[term] else 1.0) / (1 + odds)

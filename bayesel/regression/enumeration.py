@@ -34,9 +34,7 @@ def log_load(family: Family) -> float:
         typical = min(space.starts[-1] / 2, space.max_columns, widest) + space.starts[space.kept] / 2
         each = len(family.problem.design.response) * (typical + 4) ** 2 + space.free**2 + LISTING_OVERHEAD
         return float(log_counts[-1] - np.log(max(LISTING_WORK / each, ALWAYS_LISTED)))
-    cells = (
-        np.append(space.widths[space.kept :], 1) * (space.starts[-1] - space.starts[space.kept :] + 1.0) ** 2
-    )
+    cells = np.append(space.widths[space.kept :], 1) * (space.starts[-1] - space.starts[space.kept :] + 1.0) ** 2
     return float(log_sum_exp(log_counts + np.log(cells)) - np.log(TREE_WORK))
 
 
@@ -73,9 +71,7 @@ def walk_tree(family: Gaussian, shortlist_length: int, report: Report = silent) 
     inclusion = np.minimum(sums.inclusion / total, 1.0)
     mean, sd = _coefficients(family, sums)
     log_total = sums.peak + float(np.log(total))
-    return Search(
-        "enumerate", count, inclusion, 0 * inclusion, mean, sd, log_total, shortlist.subsets(), None
-    )
+    return Search("enumerate", count, inclusion, 0 * inclusion, mean, sd, log_total, shortlist.subsets(), None)
 
 
 def thin_tree(family: Gaussian, log_total: float, thin: Thinner) -> tuple[Mask, Array]:

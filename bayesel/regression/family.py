@@ -54,14 +54,3 @@ class Family(Protocol):
 def with_intercept(columns: Indices) -> Indices:
     """The space's column numbers as those of `Problem.regressors`."""
     return np.concatenate([np.zeros((len(columns), 1), dtype=np.intp), columns + 1], axis=1)
-
-
-def information_criteria(max_loglik: Array, n_params: Indices, n: int) -> dict[str, Any]:
-    aic, spare = 2 * n_params - 2 * max_loglik, n - n_params - 1
-    return {
-        "bic": n_params * np.log(n) - 2 * max_loglik,
-        "aic": aic,
-        "aicc": aic + 2 * n_params * (n_params + 1) / np.where(spare > 0, spare, np.nan),
-        "max_loglik": max_loglik,
-        "n_params": n_params,
-    }

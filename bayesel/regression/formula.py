@@ -34,9 +34,7 @@ def read_design(text: str, data: NewData, trials: str | None) -> tuple[Design, l
     predictors = list(dict.fromkeys(_variables(formula.rhs, frame) + extra))
     frame, notes = complete_rows(select(frame, list(dict.fromkeys(responses + predictors))))
     if len(frame) < MIN_ROWS:
-        raise BayeselError(
-            " ".join([*notes, f"At least {MIN_ROWS} complete rows are needed, not {len(frame)}."])
-        )
+        raise BayeselError(" ".join([*notes, f"At least {MIN_ROWS} complete rows are needed, not {len(frame)}."]))
     labels = _variables((term for term in formula.rhs if "C(" in str(term)), frame)
     frame = with_plain_types(frame, labels)
     _check_levels(frame[predictors])
@@ -183,9 +181,7 @@ def _is_offset(term: Any) -> bool:
 
 def _check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
-        raise BayeselError(
-            f"The formula makes {columns} columns; the limit is {MAX_COLUMNS}. Use fewer terms."
-        )
+        raise BayeselError(f"The formula makes {columns} columns; the limit is {MAX_COLUMNS}. Use fewer terms.")
 
 
 def _check_coding(terms: list[Any], categorical: set[Any]) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesel.errors import BayeselError
 from bayesel.numerics.arrays import Array, Indices, Mask
+from bayesel.numerics.information import information_criteria
 from bayesel.numerics.weights import log_sum_exp
 from bayesel.regression import gprior
 from bayesel.regression.columns import (
@@ -17,7 +18,7 @@ from bayesel.regression.columns import (
     triangle,
 )
 from bayesel.regression.design import Covariates
-from bayesel.regression.family import Components, information_criteria, with_intercept
+from bayesel.regression.family import Components, with_intercept
 from bayesel.regression.gprior import LEAST_UNEXPLAINED, GPrior
 from bayesel.regression.laws import StudentT
 from bayesel.regression.problem import Problem
@@ -70,14 +71,10 @@ class Gaussian:
         for where, columns, triangles, unexplained in self._fits(subsets):
             g, log_weights = self.prior.nodes(columns.shape[1], unexplained)
             joint = weights[where, None] * np.exp(log_weights - log_sum_exp(log_weights, axis=1)[:, None])
-            chosen, shares = (
-                (np.arange(joint.size), joint.ravel()) if self.prior.is_fixed else thin(joint.ravel())
-            )
+            chosen, shares = (np.arange(joint.size), joint.ravel()) if self.prior.is_fixed else thin(joint.ravel())
             if len(chosen):
                 source = chosen // g.shape[1]
-                yield self._given_g(
-                    shares, columns[source], triangles[source], unexplained[source], g.flat[chosen]
-                )
+                yield self._given_g(shares, columns[source], triangles[source], unexplained[source], g.flat[chosen])
 
     def predictive(self, location: Array, variance: Array, noise: Array, covariates: Covariates) -> StudentT:
         return StudentT(self.df, location, np.hypot(np.sqrt(variance), noise))
@@ -85,9 +82,7 @@ class Gaussian:
     def simulate(self, eta: Array, noise: Array, covariates: Covariates, rng: np.random.Generator) -> Array:
         return rng.normal(eta, noise)
 
-    def _given_g(
-        self, weights: Array, columns: Indices, triangles: Array, unexplained: Array, g: Array
-    ) -> Components:
+    def _given_g(self, weights: Array, columns: Indices, triangles: Array, unexplained: Array, g: Array) -> Components:
         shrinkage = g / (1 + g)
         noise = self.scale * np.sqrt((unexplained + (1 - unexplained) / (1 + g)) / self.df)
         inverse = np.linalg.inv(triangles[:, :-1, :-1])

@@ -12,9 +12,10 @@ import numpy as np
 
 from bayesel.errors import BayeselError
 from bayesel.numerics.arrays import Array, Indices, Mask
+from bayesel.numerics.information import information_criteria
 from bayesel.regression.columns import DEPENDENT, diagonals, subset_triangles, triangle
 from bayesel.regression.design import Covariates
-from bayesel.regression.family import Components, information_criteria, with_intercept
+from bayesel.regression.family import Components, with_intercept
 from bayesel.regression.likelihoods import Binomial, Poisson
 from bayesel.regression.newton import Peaks, climb
 from bayesel.regression.problem import Problem
@@ -41,9 +42,7 @@ class Generalised:
     def log_evidence(self, subsets: Mask) -> Array:
         result = np.full(len(subsets), -np.inf)
         for where, columns, _, peaks in self._fits(subsets, self.g):
-            volume = np.linalg.slogdet(self._checked(peaks).curvature)[1] + (columns.shape[1] - 1) * np.log(
-                self.g
-            )
+            volume = np.linalg.slogdet(self._checked(peaks).curvature)[1] + (columns.shape[1] - 1) * np.log(self.g)
             result[where] = peaks.height - volume / 2 - self.null_loglik
         return result
 

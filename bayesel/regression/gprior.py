@@ -36,11 +36,7 @@ class GPrior:
         return self.name == "g"
 
     def describe(self) -> str:
-        return (
-            f"hyper-g prior (a = {self.a:g})"
-            if self.name == "hyper-g"
-            else f"{self.name} prior (g = {self.g:g})"
-        )
+        return f"hyper-g prior (a = {self.a:g})" if self.name == "hyper-g" else f"{self.name} prior (g = {self.g:g})"
 
     def nodes(self, k: int, unexplained: Array) -> tuple[Array, Array]:
         """Values of g along a last axis, with log weights that add up to the Bayes factor."""

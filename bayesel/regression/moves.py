@@ -22,9 +22,7 @@ def rules_for(problem: Problem, rng: np.random.Generator) -> Rules:
             children[parent].append(term)
     keys = rng.integers(1, 2**62, len(space.names), dtype=np.intp)
     relatives = _padded(space.parents), _padded(children)
-    return Rules(
-        space.kept, space.max_columns, space.widths, space.log_prior, *relatives, _partners(problem), keys
-    )
+    return Rules(space.kept, space.max_columns, space.widths, space.log_prior, *relatives, _partners(problem), keys)
 
 
 def random_start(family: Family, rng: np.random.Generator) -> Mask:

@@ -96,9 +96,7 @@ def _drawn(batches: list[Components], draws: int, rng: np.random.Generator) -> I
 def _draw_parameters(family: Family, batch: Components, rng: np.random.Generator) -> Components:
     """A posterior draw from each component, as a component without uncertainty."""
     count = len(batch.weights)
-    spread = (
-        np.sqrt(family.df / rng.chisquare(family.df, count)) if np.isfinite(family.df) else np.ones(count)
-    )
+    spread = np.sqrt(family.df / rng.chisquare(family.df, count)) if np.isfinite(family.df) else np.ones(count)
     deviations = (batch.root @ rng.standard_normal((*batch.mean.shape, 1)))[..., 0]
     mean = batch.mean + spread[:, None] * deviations
     return batch._replace(mean=mean, root=batch.root[..., :0], noise=batch.noise * spread)
@@ -170,9 +168,7 @@ class MixtureLaw:
 
     def sample(self, draws: int, rows: tuple[int, ...], rng: np.random.Generator) -> Array:
         """The rows of one draw share its coefficients."""
-        drawn = (
-            _draw_parameters(self.family, batch, rng) for batch in _drawn(self.mixture.batches, draws, rng)
-        )
+        drawn = (_draw_parameters(self.family, batch, rng) for batch in _drawn(self.mixture.batches, draws, rng))
         values = [
             self.family.simulate(eta, piece.noise[:, None], self.covariates, rng)
             for piece, eta, _ in self._predictors(drawn, 0)
@@ -186,9 +182,7 @@ class MixtureLaw:
                 self.family.predictive(location, variance, piece.noise[:, None], self.covariates),
             )
 
-    def _predictors(
-        self, batches: Iterable[Components], points: int
-    ) -> Iterator[tuple[Components, Array, Array]]:
+    def _predictors(self, batches: Iterable[Components], points: int) -> Iterator[tuple[Components, Array, Array]]:
         """Pieces of the batches, with the location and squared scale of their linear predictors."""
         problem, matrix, shift = self.family.problem, self.covariates.matrix, self.mixture.shift
         regressors = np.ascontiguousarray(problem.regressors(matrix).T)

@@ -36,9 +36,7 @@ class Problem:
 
     def regressors(self, matrix: Array) -> Array:
         """A column of ones, then the space's standardised columns."""
-        return np.column_stack(
-            [np.ones(len(matrix)), (matrix[:, self.positions] - self.x.centre) / self.x.scale]
-        )
+        return np.column_stack([np.ones(len(matrix)), (matrix[:, self.positions] - self.x.centre) / self.x.scale])
 
     def term_names(self, subsets: Mask) -> list[tuple[str, ...]]:
         """The terms of each subset, in the formula's order."""
@@ -95,9 +93,7 @@ def arrange(
     space = Space(
         names=tuple(term.name for term in columns),
         widths=np.array([len(found) for found in columns.values()], dtype=np.intp),
-        parents=tuple(
-            np.array([number[p] for p in parents[t] if p in number], dtype=np.intp) for t in columns
-        ),
+        parents=tuple(np.array([number[p] for p in parents[t] if p in number], dtype=np.intp) for t in columns),
         kept=kept_count,
         log_prior=log_prior if max_terms is None else log_prior[: max_terms + 1],
         max_columns=max_columns,
@@ -143,9 +139,7 @@ def _usable_columns(
         if varies[~adds].any():
             cause = f"determined by {quoted(other.name for other in company) or 'its other columns'}"
         if not adds.any():
-            notes.append(
-                f"The term {term.name!r} is {cause}, so it is left out, with inclusion probability 0."
-            )
+            notes.append(f"The term {term.name!r} is {cause}, so it is left out, with inclusion probability 0.")
             continue
         if not adds.all():
             idle = quoted(np.array(term.columns)[~adds])

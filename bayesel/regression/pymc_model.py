@@ -49,9 +49,7 @@ def build_model(family: Family, subset: Mask) -> pm.Model:
     positions, data = problem.positions[columns], list(containers(design, design.fitted).items())
     weights = family.null_variances if isinstance(family, Generalised) else np.ones(len(design.response))
     centre, root = _prior_geometry(design.fitted.matrix[:, positions], weights)
-    coords = (
-        {"coefficient": [design.column_names[position] for position in positions]} if len(columns) else {}
-    )
+    coords = {"coefficient": [design.column_names[position] for position in positions]} if len(columns) else {}
     with pm.Model(coords=coords) as model:
         centred_intercept, sigma = _common_priors(family)
         eta = intercept = centred_intercept

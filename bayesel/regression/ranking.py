@@ -35,9 +35,7 @@ class Ranking:
         self._deepen(n)
         scores = self.scores()
         if by == "probability":
-            order = np.argsort(
-                -(scores["log_bf"] + self.family.problem.space.log_priors(self.subsets)), kind="stable"
-            )
+            order = np.argsort(-(scores["log_bf"] + self.family.problem.space.log_priors(self.subsets)), kind="stable")
         elif by not in scores or scores[by].isna().all():
             raise UndefinedScoreError(f"No subset has a value of {by!r}: {UNDEFINED[by]}.")
         else:

@@ -89,11 +89,7 @@ class Subsets:
 
         design = self._ranking.family.problem.design
         values = {name: column.copy() for name, column in containers(design, design.covariates(data)).items()}
-        return (
-            values
-            if terms is None
-            else {data.name: values[data.name] for data in self.model(terms).data_vars}
-        )
+        return values if terms is None else {data.name: values[data.name] for data in self.model(terms).data_vars}
 
     def _ranking_doubts(self, by: str) -> list[str]:
         doubts, scores = [], self._ranking.scores()

@@ -100,9 +100,7 @@ class Chains:
         return ledger
 
 
-def sample(
-    family: Family, tolerance: float, effort: float, rng: np.random.Generator, report: Report
-) -> Search:
+def sample(family: Family, tolerance: float, effort: float, rng: np.random.Generator, report: Report) -> Search:
     space = family.problem.space
     report("Preparing the sampler", 0.0)
     chains = Chains(family, *_scorer_and_scans(family), rng)
@@ -157,9 +155,7 @@ def _run_to(chains: Chains, tolerance: float, budget: float, report: Report) -> 
 
 
 def _extend(chains: Chains, rounds: int, budget: float, report: Report) -> None:
-    while len(chains.means) < rounds and (
-        chains.scorer.work < budget or len(chains.means) < WARM_UP_ROUNDS + 2
-    ):
+    while len(chains.means) < rounds and (chains.scorer.work < budget or len(chains.means) < WARM_UP_ROUNDS + 2):
         chains.advance()
         report("Sampling subsets (share of the budget)", chains.scorer.work / budget)
 

@@ -38,9 +38,7 @@ class Shortlist:
     def _prune(self) -> None:
         subsets, log_weights, fits = (np.concatenate(part) for part in zip(*self._held, strict=True))
         stays = np.flatnonzero(~pd.Index(keys(subsets), dtype=object).duplicated())
-        stays = stays[
-            self._leaders(self.space.count_columns(subsets)[stays], log_weights[stays], fits[stays])
-        ]
+        stays = stays[self._leaders(self.space.count_columns(subsets)[stays], log_weights[stays], fits[stays])]
         self._held = [(subsets[stays], log_weights[stays], fits[stays])]
         self._waiting, self._kept = 0, len(stays)
 

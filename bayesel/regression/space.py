@@ -82,9 +82,7 @@ class Space:
 
     def _log_hierarchical_count(self) -> float:
         free = range(self.kept, len(self.names))
-        needed = sorted(
-            {int(parent) for term in free for parent in self.parents[term] if parent >= self.kept}
-        )
+        needed = sorted({int(parent) for term in free for parent in self.parents[term] if parent >= self.kept})
         if len(needed) > MAX_LISTED_PARENTS:
             return np.inf
         bases = self.listed(needed)

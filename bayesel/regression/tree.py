@@ -50,9 +50,7 @@ class Sums(NamedTuple):
     """By term, for the whole batch."""
 
     def by_node(self, change: Callable[[Array], Array]) -> "Sums":
-        return self._replace(
-            scalars=change(self.scalars), first=change(self.first), second=change(self.second)
-        )
+        return self._replace(scalars=change(self.scalars), first=change(self.first), second=change(self.second))
 
 
 def decode(codes: Indices, space: Space) -> Mask:
