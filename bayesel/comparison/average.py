@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesel.arguments import RandomSeed, as_generator, check_count
-from bayesel.comparison.predictive import Law, NewData, Predictive
+from bayesel.comparison.predictive import Forecasting, Law, NewData, Predictive
 from bayesel.errors import BayeselError, naming, quoted
 from bayesel.numerics.arrays import Array, Indices
 from bayesel.numerics.quantiles import invert_cdf
@@ -74,17 +74,20 @@ class Average:
         """Predictive draws in ``posterior_predictive``, with the model behind each in ``sample_stats``."""
         mixture = self._mixture(data)
         values, sources = mixture.sample(check_count("draws", draws), self._generator(random_seed))
-        name = self.parts[mixture.names[0]].response_name
-        dims = ["chain", "draw", *mixture.row_dims, *mixture.event_dims]
-        coords = {"chain": [0], "draw": np.arange(len(values))}
         values = values.astype(np.int64) if mixture.discrete else values
-        models = np.array(mixture.names)[sources]
-        return xr.DataTree.from_dict(
-            {
-                "posterior_predictive": xr.Dataset({name: (dims, values[None])}, coords),
-                "sample_stats": xr.Dataset({"model": (dims[:2], models[None])}, coords),
-            }
-        )
+        return self._as_tree(values, sources, [*mixture.row_dims, *mixture.event_dims])
+
+    def forecast(self, steps: int, *, draws: int = 4000, random_seed: RandomSeed = None) -> xr.DataTree:
+        """Draws of the next `steps` values of a time series, laid out as by `sample`. Each path is one model's."""
+        steps, rng, weights = check_count("steps", steps), self._generator(random_seed), self._used_weights()
+        sources = _allocate(weights.to_numpy(), check_count("draws", draws), rng)
+        pieces = []
+        for position, name in enumerate(weights.index):
+            with naming(name):
+                if not isinstance(part := self.parts[name], Forecasting):
+                    raise BayeselError("it is not a time series. Predict new rows with sample(draws, data).")
+                pieces.append(part.forecast(steps, int(np.sum(sources == position)), rng))
+        return self._as_tree(_interleave(pieces, sources), sources, ["step"], step=np.arange(1, steps + 1))
 
     def posterior(self, var_name: str, *, draws: int = 4000, random_seed: RandomSeed = None) -> xr.DataArray:
         """Averaged draws of a variable or Deterministic that has the same meaning in every model."""
@@ -106,6 +109,16 @@ class Average:
         coords |= {"chain": np.array([0]), "draw": np.arange(len(values))}
         result = xr.DataArray(values[None], coords, ["chain", *first.dims], name=var_name)
         return result.assign_coords(model=("draw", np.array(list(weights.index))[sources]))
+
+    def _as_tree(self, values: Array, sources: Indices, dims: list[str], **labels: Indices) -> xr.DataTree:
+        models, dims = np.array(list(self._used_weights().index)), ["chain", "draw", *dims]
+        name, coords = self.parts[models[0]].response_name, {"chain": [0], "draw": np.arange(len(values))}
+        return xr.DataTree.from_dict(
+            {
+                "posterior_predictive": xr.Dataset({name: (dims, values[None])}, coords | labels),
+                "sample_stats": xr.Dataset({"model": (dims[:2], models[sources][None])}, coords),
+            }
+        )
 
     def _generator(self, random_seed: RandomSeed) -> np.random.Generator:
         return as_generator(self.seed if random_seed is None else random_seed)

@@ -1,7 +1,7 @@
 """What `Average` needs from each thing that it mixes."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -57,3 +57,11 @@ class Predictive(Protocol):
 
     def posterior(self, var_name: str, draws: int, rng: np.random.Generator) -> xr.DataArray:
         """Posterior draws of a quantity, along a leading dimension ``draw``."""
+
+
+@runtime_checkable
+class Forecasting(Protocol):
+    """A fitted model that may be able to continue a time series."""
+
+    def forecast(self, steps: int, draws: int, rng: np.random.Generator) -> Array:
+        """Future paths, of shape ``(draws, steps)``."""

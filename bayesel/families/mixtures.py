@@ -17,13 +17,14 @@ from bayesel.arguments import check_count
 from bayesel.errors import BayeselError, BayeselWarning, quoted
 from bayesel.families.em import EMSearch
 from bayesel.families.inputs import as_table, chosen_names, complete_rows
-from bayesel.families.priors import LOCATION_WIDTH, Priors, settle
+from bayesel.families.priors import Priors, settle
 from bayesel.model.candidate import Candidate
 from bayesel.numerics.arrays import Array
 
 COVARIANCES = ("full", "tied", "diagonal", "diag", "spherical")
 MAX_COMPONENTS, MAX_PARAMETERS = 20, 300
-CONCENTRATION = 2.0
+CONCENTRATION = 4.0  # keeps spare components from emptying, where they would cost no evidence
+MEAN_WIDTH = 5.0  # in units of `scale`; with less, splitting a cluster in two costs next to nothing
 COMPONENT_SHARE = 1 / 3  # of a given `scale`
 WINDOW_SHARE, WINDOW_GAPS = 0.1, 5
 FEWEST_IN_HEAP = 5
@@ -95,7 +96,7 @@ def _model(
         weights = None
         if count > 1:
             weights = priors.declare("weights", pm.Dirichlet.dist(np.full(count, CONCENTRATION)), ("component",))
-        centres = pm.Normal.dist(settings["location"], LOCATION_WIDTH * settings["scale"])
+        centres = pm.Normal.dist(settings["location"], MEAN_WIDTH * settings["scale"])
         mu = priors.declare("mu", centres, ("component", "column") if several else ("component",))
         spread = _spread(form, settings["component_scale"], priors)
         family = pm.MvNormal if several else pm.Normal

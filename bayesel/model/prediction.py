@@ -48,6 +48,14 @@ class ModelPredictive:
         quantity = self._posterior.quantity(var_name)
         return quantity.isel(draw=_choose(quantity.sizes["draw"], draws, rng))
 
+    def forecast(self, steps: int, draws: int, rng: np.random.Generator) -> Array:
+        if (forecaster := self._posterior.subject.candidate.forecaster) is None:
+            raise BayeselError(
+                "it does not say how to continue a series. Use families.autoregressions, or Candidate(forecaster=...)."
+            )
+        chosen = _choose(len(self._posterior.points), draws, rng)
+        return forecaster({name: x[chosen] for name, x in self._posterior.values.items()}, steps, rng)
+
     @cached_property
     def _fitted_law(self) -> "ModelLaw":
         return ModelLaw(self._posterior, self._template, None)
