@@ -16,6 +16,7 @@ from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bayesel.model.backend.rewriting import core_op, scalar_op, substitute
+from bayesel.model.backend.rows import take_rows
 from bayesel.numerics.arrays import Array
 
 type LinearForm = list[tuple[Array, Variable]]
@@ -52,6 +53,8 @@ def _weighted(variable: Variable, weights: Array, depth: int) -> Variable:
         for rule in (_through_elementwise, _through_rearrangement, _sum_of_squares, _over_distinct_data):
             if (result := rule(variable, weights, depth - 1)) is not None:
                 return result
+    if not used.all() and variable.ndim == 1:
+        return (take_rows(variable, pt.constant(np.flatnonzero(used))) * weights[used]).sum()
     if not used.all():
         return variable[np.nonzero(used)] @ weights[used]
     return variable.ravel() @ weights.ravel()
