@@ -11,10 +11,12 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy import stats
 
+from bayesel.families.tails import Gamma, NegativeBinomial, Poisson, StudentT
 from bayesel.families.priors import LOCATION_WIDTH, Priors
 
 QUARTILE = stats.norm.ppf(0.75)
 LOG_SPREAD_WIDTH = 1.0
+LEAST_OVERDISPERSION = 1e-5  # nearer to a Poisson, rounding swamps the negative binomial's mass
 LOGISTIC_SD, GUMBEL_SD = math.pi / math.sqrt(3), math.pi / math.sqrt(6)
 
 
@@ -70,7 +72,7 @@ def _logistic(p: Parameters) -> Any:
 
 
 def _student_t(p: Parameters) -> Any:
-    return pm.StudentT.dist(mu=p.mu(), sigma=p.sigma(), nu=p.nu())
+    return StudentT.dist(mu=p.mu(), sigma=p.sigma(), nu=p.nu())
 
 
 def _exponential(p: Parameters) -> Any:
@@ -81,7 +83,7 @@ def _gamma(p: Parameters) -> Any:
     size, variance = p.size(), p.log_sd() ** 2
     # The variance of log y is trigamma(α), which has no closed inverse; 1/α + 1/α² has its limits at both ends.
     alpha = pm.Deterministic("alpha", (1 + pt.sqrt(1 + 4 * variance)) / (2 * variance))
-    return pm.Gamma.dist(alpha, pm.Deterministic("beta", pt.exp(pt.digamma(alpha)) / size))
+    return Gamma.dist(alpha, pm.Deterministic("beta", pt.exp(pt.digamma(alpha)) / size))
 
 
 def _lognormal(p: Parameters) -> Any:
@@ -119,11 +121,13 @@ def _loglogistic_logcdf(y: Any, median: Any, alpha: Any) -> Any:
 
 
 def _poisson(p: Parameters) -> Any:
-    return pm.Poisson.dist(p.size("mean"))
+    return Poisson.dist(p.size("mean"))
 
 
 def _negative_binomial(p: Parameters) -> Any:
-    return pm.NegativeBinomial.dist(mu=p.size("mean"), alpha=pm.Deterministic("alpha", p.dispersion() ** -2))
+    mean = p.size("mean")
+    alpha = pm.Deterministic("alpha", 1 / (p.dispersion() ** 2 + LEAST_OVERDISPERSION / (1 + mean)))
+    return NegativeBinomial.dist(mu=mean, alpha=alpha)
 
 
 CATALOGUE: dict[str, tuple[Support, Callable[[Parameters], Any]]] = {

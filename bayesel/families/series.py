@@ -1,7 +1,7 @@
 """Autoregressions of orders 0 to p, on the same observations.
 
-A process is stationary exactly when its partial autocorrelations lie in (−1, 1), so those are the
-parameters, and the Durbin-Levinson recursion turns them into coefficients.
+A process is stationary exactly when its partial autocorrelations lie in (−1, 1), so the parameters
+are their inverse tanh (Fisher's z), and the Durbin-Levinson recursion gives the coefficients.
 """
 
 import warnings
@@ -26,6 +26,7 @@ from bayesel.numerics.arrays import Array
 MAX_ORDER = 50
 SPARE_ROWS = 3  # beyond the coefficients: the level, the noise, and one to leave a residual
 LOG_SIGMA_WIDTH = 2.0  # the noise of a smooth series is far below its spread
+NARROWEST_WIDTH = 0.35  # of the priors on Fisher's z, which narrow with the lag but must leave room for seasons
 EXACT_FIT = 1e-10
 TIME_NOTE = "LOO and WAIC keep each left-out value as a lag of later ones, so they only approximate forecasting skill."
 
@@ -81,7 +82,9 @@ def _model(response: Array, lags: Array, centre: float, spread: float, priors: P
         sigma = priors.declare("sigma", pm.LogNormal.dist(np.log(spread), LOG_SIGMA_WIDTH))
         persistence = 0.0
         if order:
-            pacf = priors.declare("pacf", pm.Uniform.dist(-1.0, 1.0), ("lag",))
+            widths = np.maximum(np.arange(1, order + 1) ** -0.5, NARROWEST_WIDTH)
+            fisher_z = priors.declare("fisher_z", pm.Normal.dist(0.0, widths), ("lag",))
+            pacf = pm.Deterministic("pacf", pt.tanh(fisher_z), dims="lag")
             phi = pm.Deterministic("phi", _coefficients(pacf, order), dims="lag")
             expected, persistence = level + pt.dot(lags - centre, phi), phi.sum()
         pm.Deterministic("intercept", level - centre * persistence)
@@ -113,7 +116,7 @@ class _Continuation:
                 "End the series before the gap, or fill it."
             )
         order, level = len(self.latest), values["level"] - self.centre
-        phi = _coefficients(values["pacf"].T, order)[::-1] if order else np.empty((0, 1))
+        phi = _coefficients(np.tanh(values["fisher_z"].T), order)[::-1] if order else np.empty((0, 1))
         paths = np.empty((order + steps, len(level)))
         paths[:order] = self.latest[::-1, None] - self.centre
         for step in range(steps):
