@@ -5,11 +5,11 @@ import pandas as pd
 import pymc as pm
 import pytensor
 import pytest
-from scipy import optimize, special, stats
+from scipy import special
+from support import compare, evidence
 
 import bayesel as bs
 
-DRAWS = 2500
 INTERPRETED = pytensor.compile.mode.Mode("py", None)
 
 
@@ -26,22 +26,6 @@ def data():
     )
 
 
-def importance_sample(model):
-    """The log evidence and its standard error, from a Student-t around the mode."""
-    start = model.initial_point()
-    [logp], flat = pm.pytensorf.join_nonshared_inputs(start, [model.logp()], model.value_vars)
-    density = pytensor.function([flat], [logp, pytensor.grad(logp, flat)], mode=INTERPRETED)
-    value = pytensor.function([flat], logp, mode=pytensor.compile.mode.Mode("py", "fast_compile"))
-    guess = np.concatenate([np.ravel(start[var.name]) for var in model.value_vars])
-    mode = optimize.minimize(lambda x: [-part for part in density(x)], guess, jac=True).x
-    hessian = np.atleast_2d(optimize.approx_fprime(mode, lambda x: -density(x)[1], 1e-6))
-    proposal = stats.multivariate_t(mode, np.linalg.inv(hessian + hessian.T) * 2, df=8, seed=1)
-    draws = proposal.rvs(DRAWS).reshape(DRAWS, -1)
-    log_weights = np.array([value(draw) for draw in draws]) - proposal.logpdf(draws)
-    weights = special.softmax(log_weights)
-    return special.logsumexp(log_weights) - np.log(DRAWS), np.sqrt(weights @ weights - 1 / DRAWS)
-
-
 @pytest.mark.parametrize(
     ("family", "extra", "options"),
     [
@@ -54,9 +38,24 @@ def importance_sample(model):
 )
 def test_evidence_ratios_match(data, family, extra, options):
     result = bs.subsets(f"{family} ~ `km/h` + sigma {extra}", data, family=family, **options)
-    (null, null_se), (full, full_se) = (importance_sample(result.model(terms)) for terms in ([], ["sigma", "km/h"]))
+    null, full = (evidence(result.model(terms)) for terms in ([], ["sigma", "km/h"]))
     expected = result.top().loc["km/h + sigma", "log_bf"]
-    assert full - null == pytest.approx(expected, abs=4 * np.hypot(null_se, full_se))
+    assert full.log_evidence - null.log_evidence == pytest.approx(expected, abs=4 * np.hypot(null.se, full.se))
+
+
+def test_compared_models_predict_as_the_search_does(data):
+    result = bs.subsets("gaussian ~ `km/h` + sigma", data, model_prior="uniform")
+    terms = {"none": [], "speed": ["km/h"], "sigma": ["sigma"], "both": ["km/h", "sigma"]}
+    comparison = compare({name: result.model(own) for name, own in terms.items()}, criteria=["evidence", "bic"])
+    for column in ("probability", "bic"):
+        expected = result.top().sort_values("probability", ascending=False)[column]
+        np.testing.assert_allclose(comparison.table[column], expected, atol=4 * comparison.table.probability_se.max())
+    new = pd.DataFrame({"km/h": [2.0, 9.0], "sigma": [3.0, 8.0]})
+    # The posterior's spread is under a third of the predictive's, which is about one.
+    tolerance = 4 * 0.3 / np.sqrt(4000)
+    sampled, exact = comparison.average(), result.average()
+    np.testing.assert_allclose(sampled.mean(result.model_data(new)), exact.mean(new), atol=tolerance)
+    np.testing.assert_allclose(sampled.cdf([0, 1], result.model_data(new)), exact.cdf([0, 1], new), atol=tolerance)
 
 
 def test_new_rows_can_be_set(data):

@@ -25,7 +25,6 @@ from bayesel.numerics.arrays import Array
 
 MAX_ORDER = 50
 SPARE_ROWS = 3  # beyond the coefficients: the level, the noise, and one to leave a residual
-LOG_SIGMA_WIDTH = 2.0  # the noise of a smooth series is far below its spread
 NARROWEST_WIDTH = 0.35  # of the priors on Fisher's z, which narrow with the lag but must leave room for seasons
 EXACT_FIT = 1e-10
 TIME_NOTE = "LOO and WAIC keep each left-out value as a lag of later ones, so they only approximate forecasting skill."
@@ -77,19 +76,19 @@ def autoregressions(
 def _model(response: Array, lags: Array, centre: float, spread: float, priors: Priors) -> pm.Model:
     order = lags.shape[1]
     with pm.Model(coords={"lag": range(1, order + 1)} if order else None) as model:
-        # Unlike the mean, the prediction after a run of values at `centre` stays well determined near a unit root.
-        expected = level = priors.declare("level", pm.Normal.dist(centre, LOCATION_WIDTH * spread))
-        sigma = priors.declare("sigma", pm.LogNormal.dist(np.log(spread), LOG_SIGMA_WIDTH))
-        persistence = 0.0
+        sigma = priors.declare("sigma", pm.HalfNormal.dist(spread))
+        carried, persistence = 0.0, 0.0
         if order:
             widths = np.maximum(np.arange(1, order + 1) ** -0.5, NARROWEST_WIDTH)
             fisher_z = priors.declare("fisher_z", pm.Normal.dist(0.0, widths), ("lag",))
             pacf = pm.Deterministic("pacf", pt.tanh(fisher_z), dims="lag")
             phi = pm.Deterministic("phi", _coefficients(pacf, order), dims="lag")
-            expected, persistence = level + pt.dot(lags - centre, phi), phi.sum()
+            carried, persistence = pt.dot(lags - centre, phi), phi.sum()
+        # Unlike the mean, the prediction after a run of values at `centre` stays well determined near a unit root.
+        level = priors.declare("level", pm.Normal.dist(centre, LOCATION_WIDTH * spread))
         pm.Deterministic("intercept", level - centre * persistence)
         pm.Deterministic("mean", centre + (level - centre) / (1 - persistence))
-        pm.Normal("y", expected, sigma, observed=response)
+        pm.Normal("y", level + carried, sigma, observed=response)
     return model
 
 
@@ -98,7 +97,8 @@ def _coefficients(pacf: Any, order: int) -> Any:
     powers = np.arange(order + 1)
     polynomial = (powers == 0).astype(float).reshape(-1, *[1] * (pacf.ndim - 1))
     for k in range(1, order + 1):
-        polynomial = polynomial - pacf[k - 1] * polynomial[(k - powers) % (order + 1)]
+        reversal = np.equal.outer(powers, k - powers).astype(float)
+        polynomial = polynomial - pacf[k - 1] * (reversal @ polynomial)
     return -polynomial[1:]
 
 
