@@ -79,7 +79,7 @@ _SCALAR_FUNCTIONS: dict[type, Kernel] = {
     ps.GammaLn: lambda x: special.gammaln(np.where(x > LARGEST_GAMMA_ARGUMENT, np.nan, x)),
     ps.TriGamma: partial(special.polygamma, 1),
     ps.Clip: lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
-    ps.Second: lambda x, y: np.broadcast_arrays(x, y)[1],
+    ps.Second: lambda x, y: np.broadcast_to(y, np.broadcast(x, y).shape),
     ps.Identity: np.asarray,
     ps.Cast: np.asarray,
 }
