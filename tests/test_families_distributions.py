@@ -117,7 +117,8 @@ def test_defaults_follow_the_support():
 def test_missing_cells_are_dropped_and_reported(held):
     candidate = distributions(held, "exponential")["exponential"]
     assert mle(candidate).max_loglik == pytest.approx(stats.expon.logpdf([1, 2, 7], scale=10 / 3).sum())
-    assert any("1 of 4 rows" in note for note in evidence(candidate, method="bic").notes)
+    assert any("1 of 4 rows" in note for note in mle(candidate).notes)
+    assert "1 of 4 rows" in repr(evidence(candidate))
 
 
 @pytest.mark.parametrize(

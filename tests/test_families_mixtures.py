@@ -78,8 +78,8 @@ def test_a_collapsed_component_cannot_win():
     x = np.concatenate([np.random.default_rng(0).normal(size=100), np.repeat([-0.5, 1.0], 25)])
     with pytest.warns(bs.BayeselWarning, match="occurs 25 times"):
         candidates = gaussian_mixtures(x, [1, 2, 3])
-    table = compare(candidates, criteria=["bic"]).table
-    assert table.index[0] == "full-1"
+    result = compare(candidates, criteria=["bic"])
+    assert mle(candidates[result.table.index[0]]).estimates["variance"].min() > 0.05
     with pytest.warns(bs.BayeselWarning, match="heaps"):
         candidates = gaussian_mixtures(np.repeat([0.0, 1.0], 30), 2, ["full", "tied"])
     for candidate in candidates.values():

@@ -37,6 +37,7 @@ class Evidence:
     notes: tuple[str, ...] = ()
     diagnostics: Mapping[str, Any] = field(default_factory=dict)
     _posterior: Posterior | None = None
+    model_notes: tuple[str, ...] = ()  # the candidate's own, which cast no doubt on the number
 
     @property
     def idata(self) -> xr.DataTree | None:
@@ -46,7 +47,8 @@ class Evidence:
     def __repr__(self) -> str:
         error = "" if math.isnan(self.se) else f" ± {self.se:.4f}"
         verdict = "UNRELIABLE" if not self.reliable else "approximate" if math.isnan(self.se) else "reliable"
-        return "\n".join([f"log evidence {self.log_evidence:.4f}{error} ({self.method}, {verdict})", *self.notes])
+        head = f"log evidence {self.log_evidence:.4f}{error} ({self.method}, {verdict})"
+        return "\n".join([head, *self.notes, *self.model_notes])
 
 
 class Scorer:
@@ -73,6 +75,7 @@ class Scorer:
             integral.doubts + sampled.notes,
             diagnostics,
             sampled.posterior,
+            self.subject.candidate.notes,
         )
 
     @cached_property

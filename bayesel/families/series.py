@@ -83,7 +83,7 @@ def _model(response: Array, lags: Array, centre: float, spread: float, priors: P
             fisher_z = priors.declare("fisher_z", pm.Normal.dist(0.0, widths), ("lag",))
             pacf = pm.Deterministic("pacf", pt.tanh(fisher_z), dims="lag")
             phi = pm.Deterministic("phi", _coefficients(pacf, order), dims="lag")
-            carried, persistence = pt.dot(lags - centre, phi), phi.sum()
+            carried, persistence = (lags - centre) @ phi, phi.sum()
         # Unlike the mean, the prediction after a run of values at `centre` stays well determined near a unit root.
         level = priors.declare("level", pm.Normal.dist(centre, LOCATION_WIDTH * spread))
         pm.Deterministic("intercept", level - centre * persistence)
