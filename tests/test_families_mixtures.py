@@ -32,7 +32,9 @@ def cluster_evidences(x, memberships, draws=100_000):
         centre = rows.mean(axis=0)
         scatter, spread = (rows - centre).T @ (rows - centre), covariances / m + 25 * np.eye(d)
         within = (m - 1) * log_dets + d * np.log(m) + (precisions * scatter).sum(axis=(1, 2))
-        yield np.exp(-(within + np.linalg.slogdet(2 * np.pi * spread)[1] + np.linalg.solve(spread, centre) @ centre) / 2)
+        yield np.exp(
+            -(within + np.linalg.slogdet(2 * np.pi * spread)[1] + np.linalg.solve(spread, centre) @ centre) / 2
+        )
 
 
 @pytest.mark.parametrize("columns", [1, 2])

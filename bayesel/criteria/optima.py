@@ -97,7 +97,9 @@ def maximum_likelihood(subject: Subject, starts: Starts, rng: np.random.Generato
     estimates = {name: x[0] for name, x in subject.space.constrain(best.point[None]).items()}
     errors = _standard_errors(subject, best) or {name: np.full(x.shape, np.nan) for name, x in estimates.items()}
     datasets = labelled(subject.graph, estimates), labelled(subject.graph, errors)
-    return MaximumLikelihood(best.value, subject.space.dim, subject.n_obs, *datasets, (*notes, *subject.candidate.notes))
+    return MaximumLikelihood(
+        best.value, subject.space.dim, subject.n_obs, *datasets, (*notes, *subject.candidate.notes)
+    )
 
 
 def _search(subject: Subject, objective: Objective, starts: Starts, rng: np.random.Generator) -> list[Optimum]:

@@ -11,8 +11,8 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy import stats
 
-from bayesel.families.tails import Gamma, NegativeBinomial, Poisson, StudentT
 from bayesel.families.priors import LOCATION_WIDTH, Priors
+from bayesel.families.tails import Gamma, NegativeBinomial, Poisson, StudentT
 
 QUARTILE = stats.norm.ppf(0.75)
 LOG_SPREAD_WIDTH = 1.0
