@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
+from pytensor.compile.ops import ViewOp
 from pytensor.graph import Apply
 from pytensor.tensor.basic import Join
+from pytensor.tensor.blas import BatchedDot
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
@@ -128,8 +130,10 @@ def _reduction(node: Apply) -> Kernel | None:
 
 def _blockwise(node: Apply) -> Kernel | None:
     op, batch_ndim = node.op.core_op, node.op.batch_ndim(node)
-    if isinstance(op, Dot):
+    if isinstance(op, Dot | BatchedDot):
         return _matmul
+    if isinstance(op, ViewOp):
+        return np.asarray
     if isinstance(op, Join):
         return partial(_join, op.axis + batch_ndim, batch_ndim)
     if isinstance(op, Subtensor | AdvancedSubtensor | IncSubtensor | AdvancedIncSubtensor):
