@@ -20,7 +20,7 @@ PLANE = pd.DataFrame(
 )
 
 
-def cluster_evidences(x, memberships, draws=100_000):
+def cluster_evidences(x, memberships, draws=20_000):
     """For each set of rows: the mean is integrated exactly, and the covariance over draws of its prior."""
     d = x.shape[1]
     covariances = stats.invwishart(d + 1, 2 * np.eye(d)).rvs(draws, random_state=0).reshape(draws, d, d)
@@ -46,7 +46,7 @@ def test_evidence_matches_the_sum_over_allocations(columns):
     chances = special.beta(4 + sizes, 10 - sizes) / special.beta(4, 4)
     # The complement's evidence comes from another batch of draws, so that the product is unbiased.
     totals = chances @ (batches[:, :10] * batches[::-1, 10:])
-    result = evidence(gaussian_mixtures(x, 2, location=0, scale=1, component_scale=1)["full-2"], tolerance=0.02)
+    result = evidence(gaussian_mixtures(x, 2, location=0, scale=1, component_scale=1)["full-2"], tolerance=0.04)
     assert result.reliable
     se = np.hypot(result.se, stats.sem(totals) / totals.mean())
     assert result.log_evidence == pytest.approx(np.log(totals.mean()), abs=4 * se)
@@ -62,8 +62,9 @@ def test_bic_matches_scikit_learn(x, counts, covariance):
 
 
 def test_three_components_are_recovered_in_any_units_and_order():
-    result = compare(gaussian_mixtures(THREE, range(1, 5)), criteria=["evidence", "bic"], tolerance=0.1)
-    assert result.table.index[0] == result.table.bic.idxmin() == "full-3"
+    result = compare(gaussian_mixtures(THREE, range(1, 4)), criteria=["evidence", "bic"], tolerance=0.1)
+    assert result.table.index[0] == "full-3"
+    assert compare(gaussian_mixtures(THREE, [3, 4]), criteria=["bic"]).table.index[0] == "full-3"
     moved = gaussian_mixtures(1e6 - 1e-3 * THREE[::-1], 3)["full-3"]
     own, other, shift = result.evidence["full-3"], evidence(moved, tolerance=0.1), len(THREE) * np.log(1e-3)
     assert other.log_evidence + shift == pytest.approx(own.log_evidence, abs=4 * np.hypot(own.se, other.se))

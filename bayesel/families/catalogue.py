@@ -100,15 +100,15 @@ def _loglogistic(p: Parameters) -> Any:
     return pm.CustomDist.dist(
         size,
         alpha,
-        dist=_draw_loglogistic,
+        random=_draw_loglogistic,
         logp=_loglogistic_logp,
         logcdf=_loglogistic_logcdf,
         class_name="LogLogistic",
     )
 
 
-def _draw_loglogistic(median: Any, alpha: Any, size: Any) -> Any:
-    return pt.exp(pm.Logistic.dist(pt.log(median), 1 / alpha, size=size))
+def _draw_loglogistic(median: Any, alpha: Any, rng: np.random.Generator, size: Any = None) -> Any:
+    return np.exp(rng.logistic(np.log(median), 1 / alpha, size))
 
 
 def _loglogistic_logp(y: Any, median: Any, alpha: Any) -> Any:

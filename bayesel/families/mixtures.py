@@ -114,7 +114,10 @@ def _spread(form: str, scale: Array, priors: Priors) -> dict[str, Any]:
     columns, owner = len(scale), () if form == "tied" else ("component",)
     if columns > 1 and form in ("full", "tied"):
         wishart = pm.Wishart.dist(columns + 1, scale_chol=np.diag(1 / (math.sqrt(2) * scale)))
-        return {"tau": priors.declare("precision", wishart, (*owner, "column", "other_column"))}
+        precision = priors.declare("precision", wishart, (*owner, "column", "other_column"))
+        # The covariance's factor by a triangular solve; the gradient of a general inverse cannot be batched.
+        root = pt.linalg.cholesky(precision[..., ::-1, ::-1])[..., ::-1, ::-1]
+        return {"chol": pt.linalg.solve_triangular(root.mT, np.eye(columns), lower=True, b_ndim=2)}
     if columns > 1 and form == "diagonal":
         variance = priors.declare("variance", pm.InverseGamma.dist(1.0, scale**2), (*owner, "column"))
         return {"chol": pt.sqrt(variance)[:, None, :] * np.eye(columns)}
