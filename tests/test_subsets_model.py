@@ -40,7 +40,9 @@ def test_evidence_ratios_match(data, family, extra, options):
     result = bs.subsets(f"{family} ~ `km/h` + sigma {extra}", data, family=family, **options)
     null, full = (evidence(result.model(terms)) for terms in ([], ["sigma", "km/h"]))
     expected = result.top().loc["km/h + sigma", "log_bf"]
-    assert full.log_evidence - null.log_evidence == pytest.approx(expected, abs=4 * np.hypot(null.se, full.se))
+    laplace_error = 0 if family == "gaussian" else 3 / len(data)  # of the order of d/n
+    tolerance = 4 * np.hypot(null.se, full.se) + laplace_error
+    assert full.log_evidence - null.log_evidence == pytest.approx(expected, abs=tolerance)
 
 
 def test_compared_models_predict_as_the_search_does(data):
