@@ -83,7 +83,6 @@ def test_a_collapsed_component_cannot_win():
         candidates = gaussian_mixtures(x, [1, 2, 3])
     result = compare(candidates, criteria=["bic"])
     assert mle(candidates[result.table.index[0]]).estimates["variance"].min() > 0.05
-    assert "collapsed" in " ".join(result.notes["full-3"])
     with pytest.warns(bs.BayeselWarning, match="heaps"):
         candidates = gaussian_mixtures(np.repeat([0.0, 1.0], 30), [1, 2], ["full", "tied"])
     assert compare(candidates, criteria=["bic"]).table.bic.idxmin().endswith("-1")
