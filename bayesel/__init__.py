@@ -2,6 +2,7 @@
 
 from importlib.metadata import version
 
+from bayesel import families
 from bayesel.comparison.average import Average
 from bayesel.comparison.bayes_factor import BayesFactor
 from bayesel.comparison.compare import compare
@@ -17,6 +18,8 @@ from bayesel.hypotheses.calls import f_test, likelihood_ratio_test, score_test, 
 from bayesel.hypotheses.restriction import LinearRestriction
 from bayesel.hypotheses.result import HypothesisTest
 from bayesel.model.candidate import Candidate
+from bayesel.regression.api import subsets
+from bayesel.regression.result import Subsets
 
 __version__ = version("bayesel")
 
@@ -34,15 +37,18 @@ __all__ = [
     "HypothesisTest",
     "LinearRestriction",
     "MaximumLikelihood",
+    "Subsets",
     "UndefinedScoreError",
     "compare",
     "cross_validate",
     "evidence",
     "f_test",
+    "families",
     "likelihood_ratio_test",
     "loo",
     "mle",
     "score_test",
+    "subsets",
     "waic",
     "wald_test",
 ]

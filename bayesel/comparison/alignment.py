@@ -30,7 +30,7 @@ class Alignment:
 
 
 @dataclass(frozen=True, eq=False)
-class _Record:
+class Record:
     """All of one model's recorded values, ravelled."""
 
     name: str
@@ -45,7 +45,7 @@ class _Record:
 
 
 def align(subjects: Mapping[str, Subject]) -> Alignment:
-    records = {name: record for name, subject in subjects.items() if (record := _record(name, subject))}
+    records = {name: record for name, subject in subjects.items() if (record := record_of(name, subject))}
     unchecked = (
         "Its data could not be checked against the other models', because a Potential hides them. "
         "Give them as Candidate(observed=...)."
@@ -55,12 +55,12 @@ def align(subjects: Mapping[str, Subject]) -> Alignment:
         return Alignment({}, notes)
     # The reference is the model that says most about how its values were measured.
     reference = min(records.values(), key=lambda record: int(np.sum(record.measures == Measure.UNKNOWN)))
-    paired = {name: record.units[_pairing(reference, record)] for name, record in records.items()}
+    paired = {name: record.units[pairing(reference, record)] for name, record in records.items()}
     separable = {name: units for name, units in paired.items() if not any(t.joint for t in subjects[name].terms)}
     return Alignment(_common_units(separable, {name: subjects[name].n_units for name in separable}), notes)
 
 
-def _record(name: str, subject: Subject) -> _Record | None:
+def record_of(name: str, subject: Subject) -> Record | None:
     parts = [term.cells for term in subject.terms if term.cells is not None]
     if len(parts) < len(subject.terms):
         return None
@@ -68,10 +68,10 @@ def _record(name: str, subject: Subject) -> _Record | None:
     values = np.concatenate([[], *(part.values.ravel() for part in parts)])
     measures = np.concatenate([[], *(part.measures for part in parts)])
     units = np.concatenate([[], *(part.units + offset for part, offset in zip(parts, offsets, strict=False))])
-    return _Record(name, [term.name for term in subject.terms], parts, values, measures, units.astype(np.intp))
+    return Record(name, [term.name for term in subject.terms], parts, values, measures, units.astype(np.intp))
 
 
-def _pairing(reference: _Record, other: _Record) -> Indices:
+def pairing(reference: Record, other: Record) -> Indices:
     """The position in `other` of each of the reference's values."""
     head = f"Models {reference} and {other} do not describe the same data"
     if len(reference.values) != len(other.values):
@@ -102,7 +102,7 @@ def _pairing(reference: _Record, other: _Record) -> Indices:
     return order
 
 
-def _arrangements(reference: _Record, other: _Record) -> Iterator[Indices]:
+def _arrangements(reference: Record, other: Record) -> Iterator[Indices]:
     """Orders of `other`'s values that pair them with the reference's without doubt, if they match."""
     ours = list(_layouts(reference))
     for theirs in _layouts(other):
@@ -117,7 +117,7 @@ def _arrangements(reference: _Record, other: _Record) -> Iterator[Indices]:
             yield (order[ranks, None] * width + np.arange(width)).ravel()
 
 
-def _layouts(record: _Record) -> Iterator[Indices]:
+def _layouts(record: Record) -> Iterator[Indices]:
     """The variables in any order, and the columns of a lone matrix as if they were variables."""
     blocks = np.split(np.arange(len(record.values)), np.cumsum([part.values.size for part in record.parts])[:-1])
     for order in permutations(blocks) if len(blocks) <= MAX_REORDERED_VARIABLES else [tuple(blocks)]:

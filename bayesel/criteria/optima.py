@@ -14,6 +14,7 @@ from bayesel.criteria.bootstrap import Bootstrap, bootstrap_estimates
 from bayesel.criteria.fit import Fit
 from bayesel.criteria.options import working
 from bayesel.errors import BayeselError, BayeselWarning, UndefinedScoreError, quoted
+from bayesel.model.candidate import Search
 from bayesel.model.identification import (
     OTHER_SCORES,
     is_mixture,
@@ -25,8 +26,9 @@ from bayesel.model.information import observation_scores
 from bayesel.model.labels import labelled
 from bayesel.model.subject import Subject
 from bayesel.numerics.arrays import Array
-from bayesel.numerics.modes import distinct_peaks, find_optima, objective_of
-from bayesel.numerics.optimisation import Objective, Optimum, Shape, escape_direction
+from bayesel.numerics.information import information_criteria
+from bayesel.numerics.modes import axis_widths, distinct_peaks, find_optima, objective_of
+from bayesel.numerics.optimisation import Objective, Optimum, Shape, escape_direction, maximise
 
 NOTABLE_MODE = math.log(0.01)  # in log mass, relative to the highest
 
@@ -53,17 +55,18 @@ class MaximumLikelihood:
 
     @property
     def aic(self) -> float:
-        return -2 * self.max_loglik + 2 * self.n_params
+        return self._criterion("aic")
 
     @property
     def aicc(self) -> float:
-        if self.n_obs is None or self.n_obs <= self.n_params + 1:
-            return math.nan
-        return self.aic + 2 * self.n_params * (self.n_params + 1) / (self.n_obs - self.n_params - 1)
+        return self._criterion("aicc")
 
     @property
     def bic(self) -> float:
-        return math.nan if self.n_obs is None else -2 * self.max_loglik + self.n_params * math.log(self.n_obs)
+        return self._criterion("bic")
+
+    def _criterion(self, name: str) -> float:
+        return float(information_criteria(self.max_loglik, self.n_params, self.n_obs or math.nan)[name])
 
     @property
     def tic(self) -> float:
@@ -112,8 +115,11 @@ def maximum_likelihood(subject: Subject, starts: Starts, rng: np.random.Generato
     require_fixed_parameters(subject)
     identified = require_identified(subject, _ordinary_points(subject, rng))
     objective, mixture = objective_of(subject.density, with_prior=False), is_mixture(subject)
-    optima = _search(subject, objective, starts, rng)
-    best = best_of(subject, optima, starts)
+    if (search := subject.candidate.search) is not None:
+        best, *_ = optima = _own_search(subject, search, objective, rng)
+    else:
+        optima = _search(subject, objective, starts, rng)
+        best = best_of(subject, optima, starts)
     notes = [*_irregularity(subject, objective, best, optima[-1].point, identified, mixture), *_count_notes(subject)]
     if mixture:
         notes.append("AIC and BIC of a mixture are customary, but their theory fails: its information can be singular.")
@@ -121,6 +127,7 @@ def maximum_likelihood(subject: Subject, starts: Starts, rng: np.random.Generato
     errors = _standard_errors(subject, best) or {name: np.full(x.shape, np.nan) for name, x in estimates.items()}
     datasets = labelled(subject.graph, estimates), labelled(subject.graph, errors)
     fit = Fit(subject, best, not mixture and len(distinct_peaks(optima)) <= 1, starts.draws)
+    notes += subject.candidate.notes
     return MaximumLikelihood(best.value, subject.space.dim, subject.n_obs, *datasets, tuple(notes), fit=fit)
 
 
@@ -135,6 +142,21 @@ def _search(subject: Subject, objective: Objective, starts: Starts, rng: np.rand
         names = quoted(term.name for term in subject.terms)
         raise BayeselError(f"no parameter values were found under which {names} is possible. Check its support.")
     return optima
+
+
+def _own_search(subject: Subject, search: Search, objective: Objective, rng: np.random.Generator) -> list[Optimum]:
+    """The maximum above the first of the candidate's starts that does not lead to a collapse."""
+    space = subject.space
+    for values in search.starts(rng):
+        (start,) = space.unconstrain({name: np.asarray(x)[None] for name, x in values.items()})
+        optimum = maximise(objective, start, axis_widths(objective, start), rng)
+        reached = {name: x[0] for name, x in space.constrain(optimum.point[None]).items()}
+        if optimum.shape is not Shape.UNBOUNDED and optimum.value > -math.inf and not search.collapsed(reached):
+            return [optimum]
+    raise UndefinedScoreError(
+        "maximum likelihood, AIC and BIC are undefined, because from every start a component collapsed on to a few "
+        f"values, where the likelihood grows without limit. Leave this model out. {OTHER_SCORES}"
+    )
 
 
 def _ordinary_points(subject: Subject, rng: np.random.Generator) -> Array:

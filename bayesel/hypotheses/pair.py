@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesel.comparison.alignment import Alignment, _pairing, _record, align
+from bayesel.comparison.alignment import Alignment, align, pairing, record_of
 from bayesel.criteria.fit import Fit
 from bayesel.criteria.options import Options
 from bayesel.criteria.scorer import Scorer
@@ -58,9 +58,9 @@ class Pair:
     @cached_property
     def order(self) -> Indices:
         """Where each of the full model's recorded values is among the null's."""
-        null, full = _record("null", self.null.subject), _record("full", self.full.subject)
+        null, full = record_of("null", self.null.subject), record_of("full", self.full.subject)
         assert null is not None and full is not None
-        return _pairing(full, null)
+        return pairing(full, null)
 
     def climbed_from(self, start: np.ndarray, rng: np.random.Generator) -> "Pair":
         """With the full model's search resumed from a point at which it equals the null."""
