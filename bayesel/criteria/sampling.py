@@ -107,7 +107,7 @@ def _impossible_data(subject: Subject, detail: str) -> BayeselError:
     names, start = [], 0
     for term in subject.terms:
         units = np.arange(start, start := start + term.size)
-        if not np.isfinite(subject.pointwise(points, units).sum(axis=1)).any():
+        if len(points) and not np.isfinite(subject.pointwise(points, units).sum(axis=1)).any():
             names.append(term.name)
     return BayeselError(
         f"the data of {quoted(names or [term.name for term in subject.terms])} are impossible under this model: "

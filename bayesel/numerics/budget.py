@@ -38,5 +38,9 @@ class Allowance:
         return self._meter.spent - self._start
 
     @property
+    def left(self) -> int:
+        return max(int(self._limit) - self._meter.spent, 0)
+
+    @property
     def used_up(self) -> bool:
         return self._meter.spent >= self._limit

@@ -9,7 +9,7 @@ from bayesel.numerics.importance import Weighted
 from bayesel.numerics.proposals.recentring import RESOLUTION
 from bayesel.numerics.target import Target
 
-LARGEST_PARETO_K = 0.7
+LARGEST_PARETO_K, HOPELESS_PARETO_K = 0.7, 0.85
 FEWEST_EFFECTIVE_DRAWS = 100
 FAR_BEYOND = 3.0  # in log weight
 LEAST_TEMPERATURE = 0.2  # by which particles are near enough to their modes to show a missed one
@@ -33,7 +33,8 @@ def check_weights(sample: Weighted) -> str | None:
             f"(at least {FEWEST_EFFECTIVE_DRAWS} are needed). {MORE_BUDGET}"
         )
     # A heavy tail is harmless while what it hides is small beside the sampling error.
-    if sample.pareto_k > LARGEST_PARETO_K and sample.unseen_share > sample.sampling_error:
+    allowed = sample.sampling_error * (1 if sample.pareto_k > HOPELESS_PARETO_K else 2)
+    if sample.pareto_k > LARGEST_PARETO_K and sample.unseen_share > allowed:
         return (
             f"The importance weights have a heavy tail (Pareto k {sample.pareto_k:.2f}, above {LARGEST_PARETO_K}), "
             f"so the evidence may be too low and its error understated. {MORE_BUDGET}"

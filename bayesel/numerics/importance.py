@@ -69,9 +69,13 @@ class Weighted:
     def joined(self, other: "Weighted") -> "Weighted":
         return Weighted(*(np.concatenate([getattr(self, x.name), getattr(other, x.name)]) for x in fields(self)))
 
-    def draws(self, count: int, rng: np.random.Generator) -> Array:
+    def draws(self, count: int, rng: np.random.Generator, largest_share: float = 1.0) -> Array:
         """Equally weighted; copies of one point are neighbours."""
-        return self.points[resample(self.point_log_weights, count, rng)]
+        weights = normalise(self.point_log_weights)
+        if largest_share < 1:  # capped point by point, since a heavy draw is held as many copies
+            _, point = np.unique(self.points.sum(axis=1), return_inverse=True)
+            weights = weights * np.minimum(largest_share / np.bincount(point, weights), 1)[point]
+        return self.points[resample(np.log(weights), count, rng)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +105,7 @@ class Annealer:
                 point_log_weights.append(own)
             report("measuring", (start + size) / count)
         if not points:
-            return Weighted(np.concatenate(log_weights), np.empty((0, 0)), np.empty(0))
+            return Weighted(np.concatenate(log_weights), walkers.points, np.empty(0))
         return Weighted(*map(np.concatenate, (log_weights, points, point_log_weights)))
 
     def backward(self, points: Array) -> Array:

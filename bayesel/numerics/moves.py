@@ -108,8 +108,8 @@ class Mover:
         if self.gradients:
             self._hamiltonian(walkers, blend)
         elif self._smooth.any():
-            for _ in range(WALKS_PER_STEP):
-                self._walk(walkers, blend)
+            for walk in range(WALKS_PER_STEP):
+                self._walk(walkers, blend, own_shape=walk > 0)
         if self._sites.size:
             self._change_levels(walkers, blend)
 
@@ -163,14 +163,18 @@ class Mover:
                 np.clip(self.tuning.leap * (2 if rate > 0.95 else np.exp(rate - HAMILTONIAN_ACCEPTANCE)), 1e-4, 1.6)
             )
 
-    def _walk(self, walkers: Walkers, blend: float) -> None:
-        """A random walk with the shape of a random component, at a random scale."""
+    def _walk(self, walkers: Walkers, blend: float, own_shape: bool) -> None:
+        """A random walk at a random scale, shaped by the walker's own component or by a random one."""
         base, count = self.proposal.base, len(walkers.z)
-        component = self.rng.choice(len(base.weights), count, p=base.weights)
+        component = (
+            base.component(walkers.z) if own_shape else self.rng.choice(len(base.weights), count, p=base.weights)
+        )
         scale = self.tuning.walk * 2.38 / np.sqrt(self._smooth.sum()) * np.exp(0.6 * self.rng.normal(size=(count, 1)))
         z = walkers.z + scale * base.shaped(self.rng.standard_normal(walkers.z.shape), component)
-        rate = self._decide(walkers, self._walkers(z, gradients=False, with_q=blend < 1), blend)
-        if not self.tuning.frozen:
+        # The step back would have another shape from another component, so the walk must stay in its own.
+        barred = np.where(base.component(z) == component, 0, -np.inf) if own_shape else 0.0
+        rate = self._decide(walkers, self._walkers(z, gradients=False, with_q=blend < 1), blend, barred)
+        if own_shape and not self.tuning.frozen:
             self.tuning.walk = float(np.clip(self.tuning.walk * np.exp(rate - WALK_ACCEPTANCE), 1e-6, 2))
 
     def _change_levels(self, walkers: Walkers, blend: float) -> None:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesel.numerics.arrays import Array
-from bayesel.numerics.budget import Metered
-from bayesel.numerics.checks import check_weights
+from bayesel.numerics.budget import Allowance, Metered
+from bayesel.numerics.checks import HOPELESS_PARETO_K
 from bayesel.numerics.importance import Annealer, Weighted
 from bayesel.numerics.population import Population, drifted
 from bayesel.numerics.proposals.proposal import Proposal
@@ -29,10 +29,10 @@ SAFETY = 1.4  # on the pilot's variance
 PILOT_DRAWS, ANNEALED_PILOT_DRAWS, FEWEST_DRAWS = 3000, 400, 2000
 FIRST_POOL, LARGEST_POOL, POOL_ELEMENTS = 4000, 32_000, 4e6
 FINAL_COMPONENTS, MAX_REFITS = 48, 12
-GOOD_EFFICIENCY, FAIR_EFFICIENCY = 0.6, 0.25
+GOOD_EFFICIENCY, FAIR_EFFICIENCY, REWEIGHTING_FROM = 0.6, 0.25, 0.003
 LONG_CHAINS, LONG_CHAINS_BELOW, EXPLORING_MOVES = 300, 0.5, 20
 CHAINS_PER_COMPONENT, HEAVY_ANCHORS = 50, 100
-MAX_TEMPERATURES = 4096
+MAX_TEMPERATURES, MAX_EXTRA_BATCHES = 4096, 3
 
 
 @dataclass(frozen=True)
@@ -81,15 +81,15 @@ class Planner:
             if pilot is not None and (allowance.used_up or self._good_enough(pilot)):
                 break
             population.try_harder(FINAL_COMPONENTS)
-            if pilot is None or pilot.efficiency < LONG_CHAINS_BELOW:
-                # A few long chains reach further into a tail than many short ones, at the same cost.
-                population.thin(_chain_count(best))
-            before, pool = population.log_likelihood, list[Array]()
-            while len(pool) * len(before) < self._pool_size and not (pool and allowance.used_up):
-                population.move(best, allowance)
-                pool.append(population.points)
-                report("fitting the proposal", math.log(self._pool_size / FIRST_POOL + 1, 10))
-            best = population.fit(self._with_anchors(np.stack(pool, axis=1)), 0.5 if len(pool) < 5 else 0.3)
+            before = population.log_likelihood
+            efficiency = (pilot or self._pilot).efficiency
+            # Random walks are slow to forget, so in few dimensions reweighting gives more for the same work.
+            if efficiency > REWEIGHTING_FROM and not population.effort.gradients and len(best.base.weights) > 2:
+                pool = self._reweighted_pool(best, efficiency, allowance)
+            else:
+                pool = self._chain_pool(best, efficiency, allowance)
+            report("fitting the proposal", math.log(self._pool_size / FIRST_POOL + 1, 10))
+            best = population.fit(self._with_anchors(pool), 0.4)
             previous, pilot = pilot, self._plain_pilot(best)
             if drifted(before, population.log_likelihood, 0.05):
                 continue
@@ -123,13 +123,16 @@ class Planner:
         return annealer, self._draw_count(annealer, pilot)
 
     def draw(self, annealer: Annealer, count: int, report: Report) -> Weighted:
-        """The final sample. If the pilot understated the variance, one more batch makes up for it."""
+        """The final sample. If the pilot understated the variance, a few more batches make up for it."""
         kept, tolerance = 2 * self._settings.draws, self._settings.tolerance
         sample = annealer.forward(count, kept, report)
-        if sample.effective_size and (shortfall := (standard_error(sample) / tolerance) ** 2) > 1:
-            extra = int(count * (SAFETY * shortfall - 1))
-            if shortfall < 4 and not check_weights(sample) and extra * annealer.cost < self._meter.remaining:
-                return sample.joined(annealer.forward(extra, kept * extra // count + 1, report))
+        for _ in range(MAX_EXTRA_BATCHES if annealer.temperatures == 1 and sample.effective_size else 1):
+            if not sample.effective_size or not 1 < (shortfall := (standard_error(sample) / tolerance) ** 2) < 50:
+                break
+            extra = int(len(sample.log_weights) * min(SAFETY * shortfall - 1, 3))
+            if sample.pareto_k > HOPELESS_PARETO_K or extra * annealer.cost > self._meter.remaining / 2:
+                break
+            sample = sample.joined(annealer.forward(extra, kept, report))
         return sample
 
     def explore(self, sample: Weighted, proposal: Proposal) -> Array:
@@ -161,8 +164,29 @@ class Planner:
             self._fewest_temperatures = max(2 * annealer.temperatures, 4)
         self._caution *= 1.5
 
-    def _with_anchors(self, chains: Array) -> Array:
-        points = chains.reshape(-1, chains.shape[-1])
+    def _chain_pool(self, proposal: Proposal, efficiency: float, allowance: Allowance) -> Array:
+        population, states = self._population, list[Array]()
+        if efficiency < LONG_CHAINS_BELOW:
+            # A few long chains reach further into a tail than many short ones, at the same cost.
+            population.thin(_chain_count(proposal))
+        while len(states) * len(population.points) < self._pool_size and not (states and allowance.used_up):
+            population.move(proposal, allowance)
+            states.append(population.points)
+        return np.stack(states, axis=1).reshape(-1, population.points.shape[1])
+
+    def _reweighted_pool(self, proposal: Proposal, efficiency: float, allowance: Allowance) -> Array:
+        """An importance sample, resampled, with a local step to spread the copies of its heavy draws."""
+        population, size = self._population, min(self._pool_size, allowance.left // 30 + 100)
+        count = int(size * min(0.7 / efficiency, 15))
+        sample = Annealer(population.mover(proposal, local=False), 1).forward(count, 2 * size)
+        mover = population.mover(proposal, local=True)
+        walkers = mover.at(sample.draws(size, population.rng, largest_share=0.004))
+        mover.step(walkers)
+        population.points, population.log_likelihood = walkers.points, walkers.log_likelihood
+        population.thin(_chain_count(proposal))
+        return walkers.points
+
+    def _with_anchors(self, points: Array) -> Array:
         if len(self._anchors):
             rng = self._population.rng
             rows = rng.choice(len(points), min(2 * len(self._anchors), len(points) // 16), replace=False)
@@ -170,7 +194,11 @@ class Planner:
         return points
 
     def _plain_pilot(self, proposal: Proposal) -> Weighted:
-        return Annealer(self._population.mover(proposal, local=False), 1).forward(self._pilot_size, 1)
+        annealer = Annealer(self._population.mover(proposal, local=False), 1)
+        pilot = annealer.forward(self._pilot_size, 1)
+        if REWEIGHTING_FROM < pilot.efficiency < FAIR_EFFICIENCY and self._meter.remaining > 300 * self._pilot_size:
+            return pilot.joined(annealer.forward(10 * self._pilot_size, 1))  # uneven weights take more draws to judge
+        return pilot
 
     def _good_enough(self, pilot: Weighted) -> bool:
         needed = SAFETY * pilot.relative_variance / self._settings.tolerance**2
@@ -206,7 +234,7 @@ def _expected_variance(pilot: Weighted) -> float:
 
 
 def _trusted(pilot: Weighted) -> bool:
-    return pilot.efficiency >= FAIR_EFFICIENCY or (pilot.effective_size >= 100 and pilot.pareto_k < 0.45)
+    return pilot.efficiency >= FAIR_EFFICIENCY or (pilot.effective_size >= 200 and pilot.pareto_k < 0.75)
 
 
 def _settled(options: list[tuple[Annealer, Weighted]]) -> bool:

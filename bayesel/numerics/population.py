@@ -10,12 +10,14 @@ from bayesel.numerics.budget import Allowance
 from bayesel.numerics.moves import Mover, Tuning, Walkers
 from bayesel.numerics.proposals.proposal import Effort, Proposal, fit_proposal
 from bayesel.numerics.proposals.warp import spread
+from bayesel.numerics.symmetry import Folded
 from bayesel.numerics.target import Target
 
-GOOD_ACCEPTANCE, USEFUL_ACCEPTANCE, GOOD_EFFICIENCY = 0.35, 0.2, 0.15
+GOOD_ACCEPTANCE, USEFUL_ACCEPTANCE, GOOD_EFFICIENCY = 0.35, 0.04, 0.15
 MAX_ROUNDS, LARGEST_DRIFT = 8, 0.1
 GRADIENTS_PAY_FROM, GRADIENTS_NEEDED_FROM = 8, 25  # continuous dimensions
-MOVED_SHARE, MAX_JUMPS = 0.8, 6
+MOVED_SHARE, MAX_JUMPS = 0.8, 8
+MOST_LEAPS_IN_FEW_DIMENSIONS = 8  # beyond which walks shaped by the mixture's components cost less
 LOCAL_EVALUATIONS, LARGEST_CORRELATION = 32, 0.6
 RESAMPLED_SHARE = 0.5  # independent draws per particle
 TEMPERING_COMPONENTS = 24
@@ -29,14 +31,19 @@ class Population:
         self.log_likelihood = np.zeros(len(points))
         self.tuning, self.temperature, self.acceptance = Tuning(), 1.0, 1.0
         self.outposts: list[tuple[float, Array]] = []  # particles far beyond a proposal, and by how much
-        self._efficiency = 1.0
+        self._efficiency, self._outgrew_warps = 1.0, False
         self._smooth_dim = int(np.sum(~target.coordinates.discrete))
+        self._gradients_pay = self._smooth_dim >= GRADIENTS_PAY_FROM
         self.many_dimensions = self._smooth_dim >= GRADIENTS_NEEDED_FROM and target.differentiable
         self.effort = Effort(gradients=self.many_dimensions)
 
     def fit(self, points: Array, independent_share: float) -> Proposal:
         self.tuning.leap = max(self.tuning.leap, 0.1)  # a poor proposal's tiny leaps say nothing of the next
-        return fit_proposal(self.target, points, self.temperature, self.effort, independent_share, self.rng)
+        effort = replace(self.effort, warps=self.effort.warps and not self._outgrew_warps)
+        proposal = fit_proposal(self.target, points, self.temperature, effort, independent_share, self.rng)
+        many = self.temperature == 1 and len(proposal.base.weights) >= 8 and not self.many_dimensions
+        self._outgrew_warps = many and not proposal.bent
+        return proposal
 
     def mover(self, proposal: Proposal, local: bool) -> Mover:
         gradients = local and self.effort.gradients
@@ -44,7 +51,7 @@ class Population:
 
     def try_harder(self, components: int = TEMPERING_COMPONENTS) -> bool:
         """Allow richer fits from now on. False if there is nothing richer."""
-        gradients = self._smooth_dim >= GRADIENTS_PAY_FROM and self.target.differentiable
+        gradients = self._gradients_pay and self.target.differentiable
         before = self.effort
         self.effort = replace(before, gradients=gradients, warps=True, components=max(components, before.components))
         return self.effort != before
@@ -106,6 +113,9 @@ class Population:
                 if np.mean(start * _standardised(walkers), axis=0).max() < LARGEST_CORRELATION or allowance.used_up:
                     break
         self.points, self.log_likelihood = walkers.points, walkers.log_likelihood
+        shaped = isinstance(self.target, Folded) or not self.target.hierarchy.children.size
+        if shaped and self.tuning.leaps > MOST_LEAPS_IN_FEW_DIMENSIONS and not self.many_dimensions:
+            self._gradients_pay, self.effort = False, replace(self.effort, gradients=False)
 
 
 def drifted(before: Array, after: Array, largest: float) -> bool:

@@ -15,7 +15,7 @@ from bayesel.numerics.target import Coordinates, Target
 
 MAX_BENDS = 3
 SMALLEST_GAIN = 0.003  # in held-out log density per draw
-COMPONENT_COST = 0.003  # likewise; each component slows every later evaluation
+COMPONENT_COST = 0.0015  # likewise; each component slows every later evaluation
 LEADING_AXES = 6
 
 
@@ -48,6 +48,10 @@ class Proposal:
     def log_density(self, x: Array) -> Array:
         z, log_det = self.inward(x)
         return self.base.log_density(z) - log_det
+
+    @property
+    def bent(self) -> bool:
+        return not all(isinstance(warp, Affine) for warp in self.warps)
 
     def describe(self) -> str:
         kinds = [type(warp).__name__.lower() for warp in self.warps if not isinstance(warp, Affine)]

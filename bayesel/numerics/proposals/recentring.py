@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesel.numerics.arrays import Array
+from bayesel.numerics.arrays import Array, Indices
 from bayesel.numerics.proposals.decoupling import Decoupling, fit_decoupling
 from bayesel.numerics.proposals.warp import PullBack, spread, trimmed
 from bayesel.numerics.target import Frames, Hierarchy, Target
 
-PROBED_POINTS = 100
+PROBED_POINTS, MOST_OTHERS = 200, 40
 RESOLUTION = 1e-12  # of a scale, relative to its location
 
 
@@ -41,6 +41,8 @@ class Recentring:
     basis: Decoupling
     precision: Array  # both in that basis
     site: Array
+    others: Indices  # columns, such as an intercept, that move the sites
+    drift: Array  # by how much
 
     def inward(self, x: Array) -> tuple[Array, Array]:
         children, z = self.hierarchy.children, x.copy()
@@ -67,6 +69,7 @@ class Recentring:
                 by_location = by_effect * ~self.hierarchy.non_centred - self.basis.coupled_slope(own * data_share)
                 slopes = Frames(by_location, by_log_scale, -by_ratio.sum(axis=1, keepdims=True))
                 total = gradient + self.hierarchy.pull_back(x, slopes)
+                total[:, self.others] += (own * data_share) @ self.drift.T
             total[:, children] = self.basis.decoupled_slope(total[:, children] / setting.unit) * sd
             return total
 
@@ -79,7 +82,7 @@ class Recentring:
         setting = _setting(self.hierarchy, x)
         odds = self.precision * (setting.scale / setting.noise) ** 2
         data_share = odds / (1 + odds)
-        shift = data_share * (self.site - self.basis.decoupled(setting.location))
+        shift = data_share * (self.site + x[:, self.others] @ self.drift - self.basis.decoupled(setting.location))
         return setting, data_share, shift, setting.scale / np.sqrt(1 + odds)
 
     def _log_det(self, setting: _Setting, sd: Array) -> Array:
@@ -90,7 +93,8 @@ def fit_recentring(target: Target, points: Array, temperature: float, rng: np.ra
     hierarchy = target.hierarchy
     children = hierarchy.children
     if not target.differentiable:
-        return Recentring(hierarchy, Decoupling(()), np.zeros(len(children)), np.zeros(len(children)))
+        blank = np.zeros(len(children))
+        return Recentring(hierarchy, Decoupling(()), blank, blank, children[:0], np.empty((0, len(children))))
     points = points[rng.permutation(len(points))[:PROBED_POINTS]]
     location, scale, noise, unit, origin = _setting(hierarchy, points)
     basis = fit_decoupling(target, points, scale, unit)
@@ -106,6 +110,19 @@ def fit_recentring(target: Target, points: Array, temperature: float, rng: np.ra
     )
     precision = np.maximum(trimmed((slope - moved) / nudge, 0.1).mean(axis=0), 0)
     centre = np.median(effects, axis=0)
-    pull = trimmed(slope + precision * (effects - centre), 0.1).mean(axis=0)
-    site = centre + np.clip(np.nan_to_num(pull / precision), -100 * width, 100 * width)
-    return Recentring(hierarchy, basis, precision, site)
+    # Where each point's likelihood alone would put the effects, relative to their centre.
+    sites = np.clip(np.nan_to_num(slope / precision + effects - centre), -100 * width, 100 * width)
+    others = np.setdiff1d(np.flatnonzero(~target.coordinates.discrete), children)
+    others = others if len(others) <= min(MOST_OTHERS, len(points) / 4) else others[:0]
+    drift = _notable_slopes(points[:, others], sites)
+    site = centre + trimmed(sites - points[:, others] @ drift, 0.1).mean(axis=0)
+    return Recentring(hierarchy, basis, precision, site, others, drift)
+
+
+def _notable_slopes(x: Array, y: Array) -> Array:
+    """Regression slopes for each column of `y` that `x` mostly explains, and zero for the rest."""
+    scale = spread(trimmed(x))
+    x, y = (np.clip((x - np.median(x, axis=0)) / scale, -1e3, 1e3), y - y.mean(axis=0))
+    x = x - x.mean(axis=0)
+    slopes = np.linalg.solve(x.T @ x + 1e-8 * np.eye(len(scale)), x.T @ y)
+    return slopes / scale[:, None] * (np.var(y - x @ slopes, axis=0) < 0.5 * np.var(y, axis=0))
