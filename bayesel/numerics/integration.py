@@ -18,6 +18,7 @@ from bayesel.numerics.budget import Metered
 from bayesel.numerics.importance import Annealer, Weighted
 from bayesel.numerics.planning import Planner, Settings, particle_count, work_per_point
 from bayesel.numerics.population import Population
+from bayesel.numerics.refinement import Refiner
 from bayesel.numerics.symmetry import Folded, fold, unfold
 from bayesel.numerics.target import Target
 from bayesel.numerics.tempering import Tempered, temper
@@ -67,17 +68,18 @@ def measure(
     estimator: Estimator = _mean_weight,
 ) -> Integral:
     """Measure the posterior that `population` has found, after the tempering `runs` if any."""
-    planner, scouts = Planner(meter, population, settings), _Scouts(meter, population, runs)
+    refiner, planner = Refiner(meter, population, settings), Planner(meter, population, settings)
+    scouts = _Scouts(meter, population, runs)
     result: Integral | None = None
     for attempt in range(1, MAX_ATTEMPTS + 1):
-        proposal = planner.refine(portion(report, 0, 0.2))
+        proposal = refiner.refine(portion(report, 0, 0.2))
         witnesses = scouts.points(portion(report, 0.2, 0.4))
-        annealer, count = planner.plan(proposal)
+        annealer, count = planner.plan(proposal, refiner.pilot, must_anneal=refiner.fell_back)
         sample = planner.draw(annealer, count, portion(report, 0.4, 1))
         if not sample.effective_size:
             doubt = f"No draw of the proposal had a positive density. {checks.MORE_BUDGET}"
             return Integral(math.nan, math.nan, population.points, (doubt,))
-        witnesses = np.concatenate([witnesses, planner.explore(sample, proposal)])[
+        witnesses = np.concatenate([witnesses, refiner.explore(sample, proposal)])[
             : planner.affordable_checks(annealer)
         ]
         missed = checks.uncovered(sample, annealer.backward(witnesses))
@@ -95,7 +97,8 @@ def measure(
         result = Integral(log_value, se, unfold(population.target, draws, population.rng), doubts, diagnostics)
         if any(lasting) or not doubts or meter.remaining < count * annealer.cost:
             break
-        planner.learn_from(sample, annealer, witnesses[missed], bool(heavy_tail))
+        refiner.learn_from(sample, witnesses[missed], bool(heavy_tail))
+        planner.learn_from(sample, annealer, bool(heavy_tail))
         if uncovered:
             scouts.renew()
     assert result is not None
