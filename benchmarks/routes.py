@@ -30,7 +30,8 @@ def nuts_bridge(model, seed):
     (graph,), point = join_nonshared_inputs(model.initial_point(), [model.logp()], model.value_vars)
     log_density = pm.compile([point], graph)
     log_density.trust_input = True
-    normal = stats.multivariate_normal(fitting.mean(axis=0), np.cov(fitting.T), seed=seed)
+    covariance = stats.Covariance.from_cholesky(np.linalg.cholesky(np.atleast_2d(np.cov(fitting.T))))
+    normal = stats.multivariate_normal(fitting.mean(axis=0), covariance, seed=seed)
     proposed = normal.rvs(len(bridging)).reshape(bridging.shape)
     ours, theirs = (np.array([log_density(x) for x in xs]) - normal.logpdf(xs) for xs in (bridging, proposed))
     estimate = np.median(ours)

@@ -62,7 +62,7 @@ def main():
             for route in ("bayesel", args.peer)
         )
         rows[name] = pd.concat({"bayesel": ours, args.peer: theirs, "ratio": theirs / ours})
-        print(name, rows[name].round(4).to_numpy(), flush=True)
+        print(f"{name}: {rows[name]['ratio', 'first']:.1f} times as fast as a first call", flush=True)
     table = pd.DataFrame(rows).T
     table.loc["geometric mean"] = np.exp(np.log(table).mean())
     print(table.to_string(float_format="{:.3g}".format))
