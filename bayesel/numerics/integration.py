@@ -25,7 +25,7 @@ from bayesel.numerics.tempering import Tempered, temper
 from bayesel.progress import Report, portion
 
 MAX_ATTEMPTS = 5
-FEWEST_SCOUTS = 40
+FEWEST_SCOUTS, SCOUTS_PER_COMPONENT, THOROUGH_SCOUTS = 40, 80, 1000
 
 type Estimator = Callable[[Annealer, Weighted], tuple[float, float]]
 
@@ -73,7 +73,7 @@ def measure(
     result: Integral | None = None
     for attempt in range(1, MAX_ATTEMPTS + 1):
         proposal = refiner.refine(portion(report, 0, 0.2))
-        witnesses = scouts.points(portion(report, 0.2, 0.4))
+        witnesses = scouts.points(len(proposal.base.weights), portion(report, 0.2, 0.4))
         annealer, count = planner.plan(proposal, refiner.pilot, must_anneal=refiner.fell_back)
         sample = planner.draw(annealer, count, portion(report, 0.4, 1))
         if not sample.effective_size:
@@ -113,8 +113,11 @@ class _Scouts:
         self._wanted = particle_count(meter, self._rng) // 2
         self._points: Array | None = None
 
-    def points(self, report: Report) -> Array:
+    def points(self, components: int, report: Report) -> Array:
         if self._points is None:
+            # Where the proposal needed many components, the posterior may well have more that few scouts would lose.
+            thorough = min(SCOUTS_PER_COMPONENT * components, THOROUGH_SCOUTS, self._meter.budget // 800)
+            self._wanted = max(self._wanted, thorough)
             affordable = 0.4 * self._meter.remaining / self._runs[0].cost_per_particle if self._runs else math.inf
             count = int(max(min(self._wanted, affordable), FEWEST_SCOUTS))
             self._runs.append(run := temper(self._meter, count, self._rng, self._meter.allowance(0.7), report))
