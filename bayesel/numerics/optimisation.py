@@ -144,6 +144,9 @@ def _derivatives(objective: Objective, point: Array, basis: Array, width: float)
 
 def _classified(objective: Objective, point: Array, value: float, basis: Array) -> Optimum:
     """A smooth peak has the same curvature, and no slope, at any small width."""
+    nudges = np.outer([1, -1], point * ~objective.transformed) * RESOLUTION / 10
+    if np.all(np.isfinite(drops := value - objective.values(point + nudges)) & (drops > 1)):
+        return Optimum(point, value, Shape.UNBOUNDED, basis)  # a spike too thin for floating point
     near, far = (_derivatives(objective, point, basis, times * _stencil_width(value)) for times in (1, 4))
     if near is None:
         return Optimum(point, value, Shape.WALL, basis)

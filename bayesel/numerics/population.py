@@ -31,6 +31,7 @@ class Population:
         self.log_likelihood = np.zeros(len(points))
         self.tuning, self.temperature, self.acceptance = Tuning(), 1.0, 1.0
         self.outposts: list[tuple[float, Array]] = []  # particles far beyond a proposal, and by how much
+        self.thorough = False  # whether to move locally however well jumps are accepted
         self._efficiency, self._outgrew_warps = 1.0, False
         self._smooth_dim = int(np.sum(~target.coordinates.discrete))
         self._gradients_pay = self._smooth_dim >= GRADIENTS_PAY_FROM
@@ -104,11 +105,13 @@ class Population:
             accepted, efficiency = mover.jump(walkers)
             moved, self._efficiency = moved | accepted, min(self._efficiency, efficiency)
         jumps_suffice = self.acceptance > 0.6 and self._efficiency > 0.5 and not proposal.base.sketchy.any()
-        if not jumps_suffice and not allowance.used_up:
+        if (self.thorough or not jumps_suffice) and not allowance.used_up:
             mover = self.mover(proposal, local=True)
             walkers = mover.at(walkers.points) if mover.gradients else walkers
             start = _standardised(walkers)
-            for _ in range(1 if self._well_served else math.ceil(LOCAL_EVALUATIONS / mover.step_cost)):
+            for _ in range(
+                1 if self._well_served and not self.thorough else math.ceil(LOCAL_EVALUATIONS / mover.step_cost)
+            ):
                 mover.step(walkers)
                 if np.mean(start * _standardised(walkers), axis=0).max() < LARGEST_CORRELATION or allowance.used_up:
                     break

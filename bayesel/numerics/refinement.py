@@ -26,6 +26,7 @@ class Refiner:
         self._meter, self._population, self._settings = meter, population, settings
         self._anchors, self._pilot_size = population.points[:0], min(PILOT_DRAWS, 3 * len(population.points))
         self._pool_size = FIRST_POOL
+        population.thorough = self._necked = _has_noise_neck(population)
         self._proposal: Proposal | None = None
         self.pilot: Weighted  # plain importance weights from the proposal last returned
         self.fell_back = False  # whether a refit has been discarded
@@ -45,7 +46,7 @@ class Refiner:
             best, pilot = self._proposal, None
         largest = min(LARGEST_POOL, max(POOL_ELEMENTS // population.points.shape[1], FIRST_POOL))
         for _ in range(MAX_REFITS):
-            if pilot is not None and (allowance.used_up or self._good_enough(pilot)):
+            if pilot is not None and (allowance.used_up or (self._good_enough(pilot) and not self._necked)):
                 break
             population.try_harder(FINAL_COMPONENTS)
             before = population.log_likelihood
@@ -61,7 +62,8 @@ class Refiner:
             if drifted(before, population.log_likelihood, 0.05):
                 continue
             gain = math.inf if previous is None else divergence(previous) / divergence(pilot)
-            if self._pool_size >= largest or (gain < 1.25 and self._pool_size > FIRST_POOL) or self._proposal:
+            stalled = gain < 1.25 and self._pool_size > FIRST_POOL and not self._necked
+            if self._pool_size >= largest or stalled or self._proposal:
                 break
             self._pool_size = int(min(2 * self._pool_size, largest))
         assert pilot is not None
@@ -75,7 +77,7 @@ class Refiner:
     def explore(self, sample: Weighted, proposal: Proposal) -> Array:
         """Where the chains go if left to run, should the proposal be poor enough to have missed a neck."""
         population, allowance = self._population, self._meter.allowance(0.2)
-        if sample.efficiency >= LONG_CHAINS_BELOW and self.pilot.efficiency >= LONG_CHAINS_BELOW:
+        if min(sample.efficiency, self.pilot.efficiency) >= LONG_CHAINS_BELOW and not self._necked:
             return population.points[:0]
         population.points = sample.draws(LONG_CHAINS, population.rng)
         for _ in range(EXPLORING_MOVES):
@@ -98,7 +100,7 @@ class Refiner:
 
     def _chain_pool(self, proposal: Proposal, efficiency: float, allowance: Allowance) -> Array:
         population, states = self._population, list[Array]()
-        if efficiency < LONG_CHAINS_BELOW:
+        if efficiency < LONG_CHAINS_BELOW or self._necked:
             # A few long chains reach further into a tail than many short ones, at the same cost.
             population.thin(_chain_count(proposal))
         while len(states) * len(population.points) < self._pool_size and not (states and allowance.used_up):
@@ -135,6 +137,17 @@ class Refiner:
     def _good_enough(self, pilot: Weighted) -> bool:
         needed = SAFETY * pilot.relative_variance / self._settings.tolerance**2
         return pilot.efficiency >= GOOD_EFFICIENCY and (needed < 3 * self._pool_size or pilot.efficiency > 0.9)
+
+
+def _has_noise_neck(population: Population) -> bool:
+    """Whether there are effects enough to fit the data exactly, so that the noise may vanish.
+
+    That neck has no mass at any temperature below one, so only long chains at the last can find it.
+    """
+    target, points = population.target, population.points[:: max(len(population.points) // 10, 1)]
+    if not (effects := target.hierarchy.children.size) or not np.ptp(target.hierarchy.frame(points).log_noise):
+        return False
+    return effects >= target.pointwise(points[:1]).size - 1
 
 
 def _chain_count(proposal: Proposal) -> int:
