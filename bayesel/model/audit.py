@@ -21,7 +21,9 @@ from bayesel.model.candidate import Candidate
 from bayesel.model.distributions import ONE_TURN, arguments, is_random, nested_ops
 from bayesel.model.graph import ModelGraph, Parameter
 
-IMPROPER = FlatRV | HalfFlatRV | ICARRV
+
+def is_improper(distribution: Variable) -> bool:
+    return any(isinstance(op, FlatRV | HalfFlatRV | ICARRV) for op in nested_ops(distribution))
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def audit_prior(graph: ModelGraph, roles: dict[str, str]) -> PriorAudit:
     improper, unverified, log_masses = [], set(reshaped), {}
     for name, parameter in graph.parameters.items():
         ops = nested_ops(parameter.distribution)
-        if any(isinstance(op, IMPROPER) for op in ops):
+        if is_improper(parameter.distribution):
             # A Potential may yet make it proper; integrating the prior will tell.
             if name not in reshaped:
                 improper.append(name)

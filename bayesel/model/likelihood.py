@@ -13,10 +13,10 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import explicit_graph_inputs
 
 from bayesel.errors import BayeselError
-from bayesel.model.audit import IMPROPER
+from bayesel.model.audit import is_improper
 from bayesel.model.backend.rewriting import static_shape, substitute
 from bayesel.model.candidate import Candidate
-from bayesel.model.distributions import arguments, family, nested_ops, whole_of_partly_observed
+from bayesel.model.distributions import arguments, family, whole_of_partly_observed
 from bayesel.model.graph import ModelGraph, evaluate
 from bayesel.model.missing import Gaps
 from bayesel.numerics.arrays import Array, Indices
@@ -87,7 +87,7 @@ def count_observations(terms: list[Term]) -> int | None:
 def _observed_term(graph: ModelGraph, rv: Variable, gaps: Gaps | None) -> Term:
     distribution, values = graph.distribution(rv), graph.responses[rv.name]
     pointwise = graph.log_densities[rv.name]
-    if any(isinstance(op, IMPROPER) for op in nested_ops(distribution)):
+    if is_improper(distribution):
         raise BayeselError(
             f"The observed variable {rv.name!r} has an improper distribution, so its likelihood has no scale. "
             "Use a proper one, for instance a proper init_dist."

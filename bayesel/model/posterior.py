@@ -11,10 +11,10 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
 from bayesel.errors import BayeselError, DataMismatchError, quoted
-from bayesel.model.audit import IMPROPER
+from bayesel.model.audit import is_improper
 from bayesel.model.backend.program import Program
 from bayesel.model.backend.rewriting import static_shape
-from bayesel.model.distributions import is_random, nested_ops
+from bayesel.model.distributions import is_random
 from bayesel.model.labels import labelled
 from bayesel.model.prior import sorted_draw
 from bayesel.model.simulation import simulator
@@ -43,7 +43,7 @@ class Posterior:
         values = self.subject.space.constrain(self.points)
         marginalised = {gaps.parameter.name: gaps for gaps in self.subject.gaps.values() if gaps.marginalised}
         for name, parameter in graph.parameters.items():
-            improper = any(isinstance(op, IMPROPER) for op in nested_ops(parameter.distribution))
+            improper = is_improper(parameter.distribution)
             if name not in values and not improper and parameter.parents <= values.keys():
                 draw = marginalised[name].conditional_draw() if name in marginalised else sorted_draw(parameter)
                 (values[name],) = simulator([draw], list(graph.parameters.values()))(values, len(self.points), rng)

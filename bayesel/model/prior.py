@@ -8,9 +8,8 @@ from pymc import Cauchy
 from pytensor.graph import Variable
 
 from bayesel.errors import BayeselError
-from bayesel.model.audit import IMPROPER, ordering
+from bayesel.model.audit import is_improper, ordering
 from bayesel.model.backend.rewriting import substitute
-from bayesel.model.distributions import nested_ops
 from bayesel.model.graph import Parameter
 from bayesel.model.simulation import Simulator, simulator
 from bayesel.model.space import Space, Values
@@ -31,11 +30,7 @@ class PriorSampler:
         self.space, self.stand_ins = space, set(stand_ins)
         self.failed: set[str] = set()
         self._programs: dict[tuple[str, bool], Simulator] = {}
-        self.stand_ins |= {
-            parameter.name
-            for parameter in space.parameters
-            if any(isinstance(op, IMPROPER) for op in nested_ops(parameter.distribution))
-        }
+        self.stand_ins |= {parameter.name for parameter in space.parameters if is_improper(parameter.distribution)}
         self.trial = self._draw(TRIAL_DRAWS, np.random.default_rng(0), trial=True)
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:

@@ -76,14 +76,11 @@ def simplify(outputs: Sequence[Variable]) -> list[Variable]:
 
 def inline(outputs: Sequence[Variable], kinds: type | tuple[type, ...] = OpFromGraph) -> list[Variable]:
     """Open up composite operations, which could otherwise be batched only by looping."""
-    found = False
 
     def opened(node: Apply, inputs: list[Variable]) -> Sequence[Variable] | None:
-        nonlocal found
         op = core_op(node)
         if not issubclass(type(op), kinds):
             return None
-        found = True
         if op is node.op:
             inner = op.fgraph.bind(dict(zip(op.fgraph.inputs, inputs, strict=True)))
         else:
@@ -92,8 +89,7 @@ def inline(outputs: Sequence[Variable], kinds: type | tuple[type, ...] = OpFromG
             inner = vectorise(bound, dict(zip(core, inputs, strict=True)))
         return inline(inner, kinds)
 
-    results = rebuild(outputs, {}, opened)
-    return results if found else list(outputs)
+    return rebuild(outputs, {}, opened)
 
 
 def fold_constants(outputs: Sequence[Variable]) -> list[Variable]:
