@@ -29,6 +29,7 @@ class Average:
     weights: pd.Series
     parts: Mapping[str, Predictive] = field(repr=False)
     seed: int = field(default=0, repr=False)
+    reliable: bool = True  # False if the weights rest on a score that failed a check
 
     def logpdf(self, y: ArrayLike, data: NewData | None = None) -> xr.DataArray:
         """The log predictive density at `y`, or the log mass for a discrete response."""

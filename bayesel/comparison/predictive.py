@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesel.model.observed import Observed
 from bayesel.numerics.arrays import Array
 
 type NewData = Mapping[str, Any] | pd.DataFrame
@@ -51,6 +52,10 @@ class Predictive(Protocol):
     @property
     def data_names(self) -> frozenset[str]:
         """The keys of new data that this model understands."""
+
+    @property
+    def observed(self) -> Observed:
+        """The fitted data, for plots."""
 
     def law(self, data: NewData | None) -> Law:
         """The distribution at new covariates, or at the fitted ones if `data` is None."""

@@ -99,6 +99,11 @@ class Comparison:
         """Pointwise WAIC, paired across models, as `az.compare` takes it."""
         return self._elpd("waic")
 
+    def unreliable(self, by: str = "evidence") -> list[str]:
+        """The models whose score by this criterion is given, but failed a check."""
+        check_choice("by", by, CRITERIA)
+        return [name for name in self.table.index if by in self._scores[name].doubted]
+
     def weights(self, by: str = "evidence") -> pd.Series:
         """Weights that sum to one. By evidence, Laplace or BIC they are probabilities, and use `model_priors`."""
         logs = self._log_weights(by)
@@ -125,7 +130,7 @@ class Comparison:
         """Predictions averaged with ``weights(by)``. `var_name` picks one of several observed variables."""
         weights = self.weights(by)
         parts = {name: ModelPredictive(self.idata.draws(name), var_name) for name in weights.index[weights > 0]}
-        return Average(weights, parts, self._seed)
+        return Average(weights, parts, self._seed, not self.unreliable(by))
 
     def __repr__(self) -> str:
         return as_text(self.table, self._verdict(), self.notes)
@@ -165,6 +170,6 @@ class Comparison:
             )
 
     def _warn_if_doubted(self, by: str, names: list[str]) -> None:
-        if doubted := [name for name in names if by in self._scores[name].doubted]:
+        if doubted := [name for name in self.unreliable(by) if name in names]:
             message = f"This rests on the {CRITERIA[by].label} of {quoted(doubted)}, which is unreliable. See `notes`."
             warnings.warn(message, BayeselWarning, stacklevel=3)

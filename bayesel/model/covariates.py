@@ -73,6 +73,10 @@ class ResponseTemplate:
         self._used = [key for key, slot in self._slots.items() if slot in used]
         self._by_row = [key for key in self._used if self._training[key].shape[:1] == (self._training_rows,)]
 
+    @property
+    def covariates(self) -> Containers:
+        return {key: self._training[key] for key in self._by_row}
+
     def at(self, data: Mapping[str, Any] | pd.DataFrame | None) -> Response:
         given = {} if data is None else {key: self._checked(key, data[key]) for key in self._used if key in data}
         distribution = self._with_common_rows_merged(self._distribution)

@@ -19,6 +19,9 @@ from bayesel.model.backend.program import Program
 from bayesel.model.backend.rewriting import simplify
 from bayesel.model.covariates import ResponseTemplate
 from bayesel.model.distributions import family
+from bayesel.model.layout import with_gaps
+from bayesel.model.likelihood import Measure
+from bayesel.model.observed import Observed
 from bayesel.model.posterior import Posterior
 from bayesel.model.simulation import simulator
 from bayesel.numerics.arrays import Array
@@ -40,6 +43,16 @@ class ModelPredictive:
     def response_name(self) -> str:
         name = self._template.name
         return name.removesuffix("_observed") if name in self._posterior.subject.gaps else name
+
+    @property
+    def observed(self) -> Observed:
+        subject = self._posterior.subject
+        (term,) = (term for term in subject.terms if term.name == self._template.name)
+        assert term.cells is not None
+        response, measures = with_gaps(subject, term), term.cells.measures
+        censoring = np.zeros(response.shape, int)
+        censoring[~np.isnan(response)] = 1 * (measures == Measure.RIGHT_CENSORED) - (measures == Measure.LEFT_CENSORED)
+        return Observed(response, censoring, self._template.covariates)
 
     def law(self, data: Mapping[str, Any] | pd.DataFrame | None) -> "ModelLaw":
         return self._fitted_law if data is None else ModelLaw(self._posterior, self._template, data)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import pandas as pd
+
 from bayesel.comparison.predictive import NewData
 from bayesel.numerics.arrays import Array
 
@@ -26,6 +28,9 @@ class Covariates(NamedTuple):
 
 
 class Encoder(Protocol):
+    frame: pd.DataFrame
+    """The fitted rows of the variables."""
+
     @property
     def variables(self) -> frozenset[str]: ...
 

@@ -11,6 +11,7 @@ import xarray as xr
 from bayesel.comparison.average import Average
 from bayesel.comparison.predictive import NewData
 from bayesel.errors import BayeselError, quoted
+from bayesel.model.observed import Observed
 from bayesel.numerics.arrays import Array, Mask
 from bayesel.numerics.weights import log_sum_exp
 from bayesel.regression.design import Covariates
@@ -54,7 +55,7 @@ def average(family: Family, search: Search, seed: int) -> Average:
                 means = shares[name] * batch.weights[:, None] * to_user_units(family, batch)[0]
                 shift -= np.bincount(batch.columns.ravel(), means.ravel(), len(shift))
     parts = {name: SubsetMixture(family, batches, shift) for name, batches in mixtures.items()}
-    return Average(shares, parts, seed)
+    return Average(shares, parts, seed, search.doubt is None)
 
 
 def _representatives(family: Family, search: Search, rng: np.random.Generator) -> tuple[Mask, Array]:
@@ -118,6 +119,12 @@ class SubsetMixture:
     @property
     def data_names(self) -> frozenset[str]:
         return self.family.problem.design.encoder.variables | {self.response_name}
+
+    @property
+    def observed(self) -> Observed:
+        design = self.family.problem.design
+        covariates = {name: column.to_numpy() for name, column in design.encoder.frame.items()}
+        return Observed(design.response, np.zeros(len(design.response), int), covariates)
 
     def law(self, data: NewData | None) -> "MixtureLaw":
         return MixtureLaw(self, self.family.problem.design.covariates(data))
