@@ -18,6 +18,10 @@ from bayesel.hypotheses.calls import f_test, likelihood_ratio_test, score_test, 
 from bayesel.hypotheses.restriction import LinearRestriction
 from bayesel.hypotheses.result import HypothesisTest
 from bayesel.model.candidate import Candidate
+from bayesel.plots.average import plot_average
+from bayesel.plots.compare import plot_compare
+from bayesel.plots.inclusion import plot_inclusion
+from bayesel.plots.smc import plot_smc
 from bayesel.regression.api import subsets
 from bayesel.regression.result import Subsets
 
@@ -47,6 +51,10 @@ __all__ = [
     "likelihood_ratio_test",
     "loo",
     "mle",
+    "plot_average",
+    "plot_compare",
+    "plot_inclusion",
+    "plot_smc",
     "score_test",
     "subsets",
     "waic",

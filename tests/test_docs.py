@@ -18,7 +18,8 @@ for notebook in sorted((ROOT / "notebooks").glob("*.ipynb")):
 
 
 @pytest.mark.parametrize("name", [name for name, blocks in EXAMPLES.items() if blocks])
-def test_examples_run_without_error_or_warning(name):
+def test_examples_run_without_error_or_warning(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # for the files that they write
     exec(compile("\n".join(EXAMPLES[name]), name, "exec"), {})
 
 

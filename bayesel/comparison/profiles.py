@@ -1,0 +1,151 @@
+"""An average's distribution of the response, split by model, beside that of the data."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from bayesel.comparison.average import Average
+from bayesel.comparison.predictive import Law, NewData
+from bayesel.errors import BayeselError
+from bayesel.model.observed import Observed
+from bayesel.numerics.arrays import Array
+
+POINTS = 240
+SIMULATED_POINTS = 80
+SIMULATED_VALUES = 1_000_000
+FEWEST_DRAWS = 20
+MOST_BINS = 50
+FENCE = 8  # interquartile ranges beyond the quartiles, where outliers would squeeze the rest from view
+MARGIN = 0.25
+
+type Groups = Mapping[str, Sequence[str]]
+"""Sets of an average's models, each under a label."""
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    curves: pd.DataFrame  # each group's own, at the points of the index
+    weights: pd.Series
+    counts: bool  # whether the points are all the whole numbers in their range
+    empirical: pd.Series | None  # the data's heights, each from its label up to the next
+    beyond: int  # observations out of view
+
+    @property
+    def shares(self) -> pd.DataFrame:
+        return self.curves * self.weights
+
+    @property
+    def total(self) -> pd.Series:
+        return self.shares.sum(axis=1)
+
+
+def restricted(average: Average, names: Sequence[str]) -> Average:
+    weights = average.weights[list(names)]
+    return replace(average, weights=weights / weights.sum())
+
+
+def leading_law(average: Average, data: NewData | None) -> Law:
+    """The law with the most rows, which the others are spread over."""
+    used = average.weights.index[average.weights > 0]
+    return max((average.parts[name].law(data) for name in used), key=lambda law: len(law.rows))
+
+
+def simulate(average: Average, data: NewData | None, cells: int, share: float = 1.0) -> Array:
+    """Predictive draws of `cells` values each, along the first axis."""
+    draws = max(int(share * SIMULATED_VALUES / cells), FEWEST_DRAWS)
+    (values,) = average.sample(draws, data)["posterior_predictive"].data_vars.values()
+    return values.to_numpy()[0]
+
+
+def profile(
+    average: Average, groups: Groups, kind: str, data: NewData | None, component: int, span: Sequence[float] | None
+) -> Profile:
+    """Exact for one distribution. Pooled over rows, or for one component of several, it is simulated."""
+    law, observed = leading_law(average, data), average.parts[average.weights.idxmax()].observed
+    if component >= (width := math.prod(law.event)):
+        raise BayeselError(f"component must be below {width}, the number of values in one observation.")
+    cells = math.prod(law.rows) * width
+    weights = pd.Series({label: average.weights[list(names)].sum() for label, names in groups.items()})
+    averages = {label: restricted(average, names) for label, names in groups.items()}
+    values, censoring = _recorded(observed, component, width)
+    guide = values if data is None else simulate(average, data, cells, 0.002).reshape(-1, width)[:, component]
+    low, high = _span(guide) if span is None else span
+    points = np.linspace(low, high, POINTS if cells == 1 else SIMULATED_POINTS)
+    if law.discrete:
+        points = np.unique(np.linspace(np.ceil(low), np.floor(high), POINTS).round())
+    if cells == 1:
+        at = points.reshape(-1, *law.rows, *law.event)
+        curves = {label: getattr(own, kind)(at, data).to_numpy().ravel() for label, own in averages.items()}
+    else:
+        draws = {label: simulate(own, data, cells, max(weights[label], 0.05)) for label, own in averages.items()}
+        curves = {
+            label: _tallied(own.reshape(-1, width)[:, component], points, kind, law.discrete)
+            for label, own in draws.items()
+        }
+    table = pd.DataFrame(curves, index=points)
+    if span is None:
+        table = _within_support(table, kind, guide)
+    counts = law.discrete and high - low < POINTS
+    if data is not None:
+        return Profile(table, weights, counts, None, 0)
+    empirical = _empirical(values, censoring, kind, low, high, counts, law.discrete)
+    return Profile(table, weights, counts, empirical, int(np.sum((values < low) | (values > high))))
+
+
+def _recorded(observed: Observed, component: int, width: int) -> tuple[Array, np.ndarray]:
+    values, censoring = (x.reshape(-1, width)[:, component] for x in (observed.response, observed.censoring))
+    return values[~np.isnan(values)], censoring[~np.isnan(values)]
+
+
+def _span(values: Array) -> tuple[float, float]:
+    least, lower, upper, most = np.quantile(values, [0, 0.25, 0.75, 1])
+    if upper > lower:
+        least, most = max(least, lower - FENCE * (upper - lower)), min(most, upper + FENCE * (upper - lower))
+    margin = MARGIN * (most - least) or max(abs(most), 3)
+    return least - margin, most + margin
+
+
+def _within_support(curves: pd.DataFrame, kind: str, values: Array) -> pd.DataFrame:
+    """Without the margins where no model has any mass."""
+    idle = (curves == 0) if kind == "pdf" else (curves == 0) | (curves == 1)
+    needed = curves.index[~idle.all(axis=1) | ((values.min() <= curves.index) & (curves.index <= values.max()))]
+    return curves.loc[needed.min() : needed.max()]
+
+
+def _tallied(draws: Array, points: Array, kind: str, discrete: bool) -> Array:
+    ordered = np.sort(draws)
+
+    def below(y: Array) -> Array:
+        return np.searchsorted(ordered, y, side="right") / len(ordered)
+
+    if kind != "pdf":
+        return below(points) if kind == "cdf" else 1 - below(points)
+    half = (points[-1] - points[0]) / max(len(points) - 1, 1) / 2
+    half = np.floor(half) + 0.5 if discrete else half
+    return (below(points + half) - below(points - half)) / (2 * half)
+
+
+def _empirical(
+    values: Array, censoring: np.ndarray, kind: str, low: float, high: float, counts: bool, discrete: bool
+) -> pd.Series | None:
+    """A histogram or Kaplan and Meier's curve; None where censoring would bias it."""
+    if np.any(censoring < 0) or (kind == "pdf" and censoring.any()):
+        return None
+    if kind != "pdf":
+        # A censored count of y means y or more, that is, more than y − 1.
+        sample = stats.CensoredData(values[censoring == 0], right=values[censoring > 0] - discrete)
+        curve = getattr(stats.ecdf(sample), kind)
+        return pd.Series([float(kind == "sf"), *curve.probabilities], [min(low, values.min()), *curve.quantiles])
+    if not len(shown := values[(low <= values) & (values <= high)]):
+        return None
+    bins = int(np.clip(2 * len(shown) ** 0.4, 5, MOST_BINS))
+    edges = np.histogram_bin_edges(shown, bins)
+    if discrete:
+        step = 1 if counts else np.ceil((np.ptp(shown) + 1) / bins)
+        edges = np.arange(shown.min() - 0.5, shown.max() + step, step)
+    heights = np.histogram(shown, edges)[0] / np.diff(edges) / len(values)
+    return pd.Series([*heights, 0.0], edges)
