@@ -35,6 +35,7 @@ class Settings:
     tolerance: float
     budget: int
     draws: int
+    spare_work: float = SPARE_WORK
 
 
 def work_per_point(meter: Metered, point: Array) -> float:
@@ -96,7 +97,7 @@ class Planner:
 
     def _draw_count(self, annealer: Annealer, pilot: Weighted) -> int:
         needed = min(self._caution * _expected_variance(pilot) / self._settings.tolerance**2, 1e18)
-        spare = min(needed * SPARE_PRECISION**2, SPARE_WORK / (self._work * annealer.cost))
+        spare = min(needed * SPARE_PRECISION**2, self._settings.spare_work / (self._work * annealer.cost))
         count = max(needed, spare, FEWEST_DRAWS, self._settings.draws)
         return int(max(min(count, 0.95 * self._meter.remaining / annealer.cost), 100))
 
