@@ -144,6 +144,11 @@ def test_the_verdict_says_where_criteria_disagree():
     assert "&lt;b&gt;μ/σ&lt;/b&gt;" in html
 
 
+def test_the_verdict_names_no_winner_of_a_tie():
+    result = compare({"narrow": normal_mean(y), "wide": normal_mean(y, 10)}, criteria=["evidence", "bic"])
+    assert "'narrow' is the best model by evidence.\nAll the models tie for best by BIC." in repr(result)
+
+
 def test_progress_is_shown_for_long_work(monkeypatch, capsys):
     monkeypatch.setattr("bayesel.progress.QUIET_SECONDS", 0)
     compare({"[bold]free": hard.curved_ridge().model}, progressbar=True)

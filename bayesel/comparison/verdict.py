@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesel.comparison.bayes_factor import BayesFactor
+from bayesel.comparison.display import TIE
 from bayesel.comparison.scoring import Scores
 from bayesel.comparison.weighting import CRITERIA, log_weights
 from bayesel.errors import quoted
@@ -55,8 +56,14 @@ def _agreement(table: pd.DataFrame, criteria: Sequence[str], priors: pd.Series) 
     for name in dict.fromkeys("loo" if name == "stacking" else name for name in criteria):
         logs = log_weights(table, CRITERIA[name], priors)
         if logs.notna().all():
-            backers[logs.idxmax()].append(CRITERIA[name].label)
-    if len(backers) > 1:
-        views = "; ".join(f"{model!r} by {', '.join(labels)}" for model, labels in backers.items())
-        return [f"The criteria disagree. The best model is {views}."]
-    return [f"{model!r} is the best model by {', '.join(labels)}." for model, labels in backers.items()]
+            backers[tuple(logs.index[logs >= logs.max() - TIE])].append(CRITERIA[name].label)
+    ties = [
+        f"{'All the models' if len(best) == len(table) else quoted(best)} tie for best by {', '.join(labels)}."
+        for best, labels in backers.items()
+        if len(best) > 1
+    ]
+    sole = {best[0]: ", ".join(labels) for best, labels in backers.items() if len(best) == 1}
+    if len(sole) > 1:
+        views = "; ".join(f"{model!r} by {labels}" for model, labels in sole.items())
+        return [f"The criteria disagree. The best model is {views}.", *ties]
+    return [*(f"{model!r} is the best model by {labels}." for model, labels in sole.items()), *ties]

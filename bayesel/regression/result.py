@@ -2,13 +2,13 @@
 
 import warnings
 from dataclasses import dataclass, field
-from html import escape
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from bayesel.arguments import check_count
 from bayesel.comparison.average import Average
+from bayesel.comparison.display import html_block, html_lines, html_table
 from bayesel.comparison.predictive import NewData
 from bayesel.errors import BayeselWarning
 from bayesel.numerics.arrays import Array
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 SHOWN_TERMS = 50
 SHOWN_SUBSETS = 5
+FORMATS = {"inclusion": "{:.4f}", "se": "{:.4f}", "probability": "{:#.4g}", "mean": "{:#.4g}", "sd": "{:#.4g}"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,27 +119,22 @@ class Subsets:
         top = self.top(SHOWN_SUBSETS)[["probability", "log_bf", *criteria]].rename_axis(None)
         best = "Best" if self.method == "enumerate" else "Best met"
         best += " (of those with a finite maximum)" if scores["max_loglik"].isna().any() else ""
+        backers: dict[str, list[str]] = {}
+        for by in criteria:
+            backers.setdefault(self._ranking.top(1, by).index[0], []).append(by)
         lines = [f"Median-probability model: {prediction.label(self.median_model)}"]
-        lines += [f"{best} by {by}: {self._ranking.top(1, by).index[0]}" for by in criteria]
-        notes = [f"Note: {note}" for note in self.notes]
-        return [self._heading, terms.head(SHOWN_TERMS), *hidden, top, *lines, *notes]
+        lines += [f"{best} by {', '.join(names)}: {subset}" for subset, names in backers.items()]
+        lines += [f"Note: {note}" for note in self.notes]
+        return [self._heading, _rounded(terms.head(SHOWN_TERMS)), *hidden, _rounded(top), "\n".join(lines)]
 
     def __repr__(self) -> str:
-        return "\n".join(
-            part if isinstance(part, str) else f"\n{part.to_string(float_format=_number, na_rep='')}\n"
-            for part in self._sections()
-        )
+        return "\n".join(part if isinstance(part, str) else f"\n{part.to_string()}\n" for part in self._sections())
 
     def _repr_html_(self) -> str:
-        parts = (
-            f"<p>{escape(part).replace('\n', '<br>')}</p>"
-            if isinstance(part, str)
-            else part.to_html(float_format=_number, na_rep="")
-            for part in self._sections()
-        )
-        # The classes stop notebooks from typesetting names that hold dollar signs.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+        parts = self._sections()
+        return html_block([html_lines(x.splitlines()) if isinstance(x, str) else html_table(x) for x in parts])
 
 
-def _number(value: float) -> str:
-    return f"{value:.4g}" if abs(value) < 100 else f"{value:.2f}"
+def _rounded(table: pd.DataFrame) -> pd.DataFrame:
+    text = {name: column.map(FORMATS.get(name, "{:.2f}").format) for name, column in table.items()}
+    return pd.DataFrame(text).where(table.notna(), "")
