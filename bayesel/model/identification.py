@@ -13,6 +13,7 @@ from bayesel.numerics.arrays import Array
 
 OTHER_SCORES = "Compare it by evidence, LOO or WAIC."
 SINGULAR_BELOW = 1e-7
+STEP, FAIR_EFFECT = 1e-4, 1e-6
 
 
 def require_fixed_parameters(subject: Subject) -> None:
@@ -44,20 +45,30 @@ def require_identified(subject: Subject, points: Array) -> bool:
     if not graphs:
         return False
     program, unidentified = subject.space.program(graphs), None
-    for point in points:
-        steps = np.diag(np.where(subject.space.coordinates.transformed, 1e-4, 1e-4 * np.abs(point) + 1e-12))
+
+    def around(point: Array, steps: Array) -> list[Array]:
+        return [subject.space.join(program(*subject.space.split(point + np.diag(x)))) for x in (steps, -steps)]
+
+    for point in [*points, 1e-3 * points[np.argmin(np.abs(points).sum(axis=1))]]:
+        steps = np.where(subject.space.coordinates.transformed, STEP, STEP * np.abs(point) + 1e-12)
         with np.errstate(all="ignore"):
-            ahead, behind = (
-                subject.space.join(program(*subject.space.split(x))) for x in (point + steps, point - steps)
-            )
-            # What rounding alone could produce counts as no change.
+            ahead, behind = around(point, steps)
+            # A step whose effect would drown in rounding is lengthened.
+            effects = np.nan_to_num(np.abs(1 - behind / ahead)).max(axis=1)
+            steps = np.maximum(steps, np.minimum(steps * FAIR_EFFECT / effects, STEP))
+            ahead, behind = around(point, steps)
+            # What rounding alone could produce counts as no change; a shorter step shows the error of the rest.
             change = np.where(np.abs(ahead - behind) > 1e-13 * np.abs(ahead), ahead - behind, 0)
-        if not np.isfinite(change := change[:, np.any(change != 0, axis=0)]).all():
+            error = change - np.subtract(*around(point, 0.7 * steps)) / 0.7
+        moved = np.any(change != 0, axis=0)
+        change, error = change[:, moved], np.where(change.any(axis=1, keepdims=True), error[:, moved], 0)
+        if not np.isfinite(error).all():
             continue
-        change /= np.abs(change).max(axis=1, keepdims=True, initial=1e-300)
-        change /= np.abs(change).max(axis=0, initial=1e-300)
+        for axis in (1, 0):
+            largest = np.abs(change).max(axis=axis, keepdims=True, initial=1e-300)
+            change, error = change / largest, error / largest
         _, sizes, directions = np.linalg.svd(np.linalg.qr(change.T, mode="r"))
-        rank = int(np.sum(sizes > SINGULAR_BELOW * np.max(sizes, initial=0)))
+        rank = int(np.sum(sizes > max(SINGULAR_BELOW * np.max(sizes, initial=0), 3 * np.linalg.norm(error))))
         if rank == subject.space.dim:
             return True
         unidentified = np.abs(directions[rank:]).max(axis=0) > 1e-3 * np.abs(directions[rank:]).max()
