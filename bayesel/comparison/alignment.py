@@ -39,6 +39,7 @@ class Record:
     values: Array
     measures: np.ndarray
     units: Indices
+    weights: Array  # the power to which each value's likelihood is raised
 
     def __str__(self) -> str:
         return f"{self.name!r} ({quoted(self.variables) or 'no data'})"
@@ -68,7 +69,9 @@ def record_of(name: str, subject: Subject) -> Record | None:
     values = np.concatenate([[], *(part.values.ravel() for part in parts)])
     measures = np.concatenate([[], *(part.measures for part in parts)])
     units = np.concatenate([[], *(part.units + offset for part, offset in zip(parts, offsets, strict=False))])
-    return Record(name, [term.name for term in subject.terms], parts, values, measures, units.astype(np.intp))
+    translation = subject.candidate.translation
+    weights = np.ones(len(values)) if translation is None or translation.weights is None else translation.weights
+    return Record(name, [term.name for term in subject.terms], parts, values, measures, units.astype(np.intp), weights)
 
 
 def pairing(reference: Record, other: Record) -> Indices:
@@ -91,6 +94,8 @@ def pairing(reference: Record, other: Record) -> Indices:
             "Candidate(model, response_transform=pm.distributions.transforms.log). Note that a discrete "
             "distribution cuts its data down to whole numbers."
         )
+    if not _equal(reference.weights, other.weights[order]):
+        raise DataMismatchError(f"{head}: they weight their rows differently. Give every model the same weights.")
     ours, theirs = reference.measures, other.measures[order]
     if (clash := (ours != theirs) & (ours != Measure.UNKNOWN) & (theirs != Measure.UNKNOWN)).any():
         first = int(np.argmax(clash))

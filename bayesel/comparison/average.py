@@ -58,6 +58,8 @@ class Average:
         if levels.ndim > 1 or not np.all((levels > 0) & (levels < 1)):
             raise BayeselError(f"q must be a number or a list of numbers strictly between 0 and 1, not {q!r}.")
         mixture = self._mixture(data)
+        if mixture.event:
+            raise BayeselError("The response is multivariate, so it has no CDF or quantiles. Use sample().")
         grid = np.multiply.outer(np.atleast_1d(levels), np.ones(mixture.rows))
         guide, _ = mixture.sample(BRACKETING_DRAWS, np.random.default_rng(self.seed))
         values = invert_cdf(mixture.cdf, grid, guide, mixture.discrete)

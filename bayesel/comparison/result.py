@@ -126,10 +126,15 @@ class Comparison:
         self._warn_if_doubted("evidence", [a, b])
         return self._bayes_factor(a, b)
 
-    def average(self, by: str = "evidence", *, var_name: str | None = None) -> Average:
-        """Predictions averaged with ``weights(by)``. `var_name` picks one of several observed variables."""
+    def average(self, by: str = "evidence", *, var_name: str | None = None, sample_new_groups: bool = False) -> Average:
+        """Predictions averaged with ``weights(by)``.
+
+        `var_name` picks one of several observed variables. With `sample_new_groups`, a group that
+        a Bambi model has not seen is predicted as a new member of the groups' population.
+        """
         weights = self.weights(by)
-        parts = {name: ModelPredictive(self.idata.draws(name), var_name) for name in weights.index[weights > 0]}
+        used = weights.index[weights > 0]
+        parts = {name: ModelPredictive(self.idata.draws(name), var_name, sample_new_groups) for name in used}
         return Average(weights, parts, self._seed, not self.unreliable(by))
 
     def __repr__(self) -> str:

@@ -154,8 +154,8 @@ def bootstrap_estimates(fit: Fit, draws: int, rng: np.random.Generator, report: 
         if len(points) < 2:
             raise BayeselError(f"{message}. Use the posterior instead.")
         warnings.warn(f"{message}. The bias and variance describe only the others.", BayeselWarning, stacklevel=3)
-    replicates = labelled(subject.graph, subject.space.constrain(points), ("draw",))
-    estimates = labelled(subject.graph, {name: x[0] for name, x in subject.space.constrain(fit.point[None]).items()})
+    replicates = labelled(subject.graph, subject.estimates(points), ("draw",))
+    estimates = labelled(subject.graph, {name: x[0] for name, x in subject.estimates(fit.point[None]).items()})
     variance = replicates.var("draw", ddof=1)
     return Bootstrap(replicates, replicates.mean("draw") - estimates, (variance / len(points)) ** 0.5, variance, failed)
 

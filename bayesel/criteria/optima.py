@@ -123,7 +123,7 @@ def maximum_likelihood(subject: Subject, starts: Starts, rng: np.random.Generato
     notes = [*_irregularity(subject, objective, best, optima[-1].point, identified, mixture), *_count_notes(subject)]
     if mixture:
         notes.append("AIC and BIC of a mixture are customary, but their theory fails: its information can be singular.")
-    estimates = {name: x[0] for name, x in subject.space.constrain(best.point[None]).items()}
+    estimates = {name: x[0] for name, x in subject.estimates(best.point[None]).items()}
     errors = _standard_errors(subject, best) or {name: np.full(x.shape, np.nan) for name, x in estimates.items()}
     datasets = labelled(subject.graph, estimates), labelled(subject.graph, errors)
     fit = Fit(subject, best, not mixture and len(distinct_peaks(optima)) <= 1, starts.draws)
@@ -226,5 +226,5 @@ def _standard_errors(subject: Subject, best: Optimum) -> dict[str, np.ndarray]:
     if best.shape is not Shape.REGULAR:
         return {}
     width = 1e-4
-    ahead, behind = (subject.space.constrain(best.point + sign * width * best.basis.T) for sign in (1, -1))
+    ahead, behind = (subject.estimates(best.point + sign * width * best.basis.T) for sign in (1, -1))
     return {name: np.linalg.norm(ahead[name] - behind[name], axis=0) / (2 * width) for name in ahead}

@@ -1,8 +1,9 @@
 """A model, with what it cannot say for itself."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import xarray as xr
@@ -12,6 +13,9 @@ from pymc.model.core import BaseModel
 
 from bayesel.arguments import check_choice, check_count
 from bayesel.errors import BayeselError
+
+if TYPE_CHECKING:
+    from bayesel.model.bambi.translation import Translation
 
 type Forecaster = Callable[[Mapping[str, np.ndarray], int, np.random.Generator], np.ndarray]
 """From parameters with a leading axis of draws, and a number of steps, to a future path for each draw."""
@@ -28,14 +32,14 @@ class Search(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A PyMC model and facts about it that bayesel cannot read from its graph.
+    """A model and facts about it that bayesel cannot read from its graph.
 
     Parameters
     ----------
     model
-        The PyMC model. It is never modified.
+        A PyMC or Bambi model. It is never modified. For Bambi, the attribute holds the PyMC model made from it.
     idata
-        Posterior draws already made, for instance by `pm.sample`.
+        Posterior draws already made, for instance by `pm.sample` or Bambi's `fit`.
     potentials
         The role of each `pm.Potential` by name: ``"prior"`` or ``"likelihood"``.
     response_transform
@@ -62,12 +66,17 @@ class Candidate:
     notes: tuple[str, ...] = ()
     search: Search | None = field(default=None, repr=False)
     forecaster: Forecaster | None = field(default=None, repr=False)
+    translation: "Translation | None" = field(default=None, repr=False)  # set for a Bambi model
 
     def __post_init__(self) -> None:
+        if not isinstance(self.notes, tuple | list) or not all(isinstance(note, str) for note in self.notes):
+            raise BayeselError(f"notes must be a tuple of strings, not {self.notes!r}.")
+        if isinstance(self.model, getattr(sys.modules.get("bambi"), "Model", ())):
+            self._translate()
         if not isinstance(self.model, BaseModel):
             raise BayeselError(
-                f"Expected a pm.Model or a Candidate, not {type(self.model).__name__}. Pass the model itself; "
-                "draws that you already have go in Candidate(model, idata=...)."
+                f"Expected a pm.Model, a bambi.Model or a Candidate, not {type(self.model).__name__}. "
+                "Pass the model itself; draws that you already have go in Candidate(model, idata=...)."
             )
         if self.idata is not None and not isinstance(self.idata, xr.DataTree):
             raise BayeselError(f"idata must be the DataTree of a sampler, not {type(self.idata).__name__}.")
@@ -82,8 +91,17 @@ class Candidate:
             )
         if self.n_obs is not None:
             check_count("n_obs", self.n_obs)
-        if not isinstance(self.notes, tuple | list) or not all(isinstance(note, str) for note in self.notes):
-            raise BayeselError(f"notes must be a tuple of strings, not {self.notes!r}.")
+
+    def _translate(self) -> None:
+        from bayesel.model.bambi.translation import Translation  # imports Bambi, which is optional
+
+        translation = Translation(self.model)
+        notes, transform = (*self.notes, *translation.notes), self.response_transform
+        if transform is None and (transform := translation.logarithm) is not None:
+            notes += (f"Its scores and predictions are for {transform.column!r}, not for the logarithm.",)
+        fields = {"model": translation.model, "translation": translation, "response_transform": transform}
+        for name, value in (fields | {"notes": notes}).items():
+            object.__setattr__(self, name, value)
 
 
 def as_candidate(model: Any) -> Candidate:

@@ -23,6 +23,8 @@ from bayesel.model.backend.rewriting import fold_constants, rebuild, simplify, s
 from bayesel.model.distributions import is_random, whole_of_partly_observed
 from bayesel.model.graph import constant_like, evaluate, named_like
 from bayesel.model.posterior import Posterior
+from bayesel.model.space import Space
+from bayesel.numerics.arrays import Array
 
 MERGED_FROM = 5  # rows; a shorter constant may as well be a list of weights or probabilities
 
@@ -35,7 +37,10 @@ class Response:
 
     distribution: Variable  # with one row if there are no covariates
     rows: tuple[int, ...]  # empty if there are no covariates
+    event: tuple[int, ...]
     apply: Callable[[Callable, Variable], Variable]  # `pm.logp` or the like, at a value of any length
+    space: Space  # of the parameters that the distribution reads
+    points: Array  # their posterior draws
 
 
 class ResponseTemplate:
@@ -48,10 +53,7 @@ class ResponseTemplate:
         self._posterior, self.name, graph = posterior, name, posterior.subject.graph
         rv = next(rv for rv in graph.observed_rvs if rv.name == name)
         self._training = {key: graph.container_value(key) for key in graph.containers}
-        self._slots = {
-            key: pt.tensor(key, dtype=values.dtype, shape=[None] * values.ndim)
-            for key, values in self._training.items()
-        }
+        self._slots = {key: pt.TensorType(x.dtype, [None] * x.ndim)(key) for key, x in self._training.items()}
         bound = {graph.containers[key]: named_like(graph.containers[key], slot) for key, slot in self._slots.items()}
         distribution = graph.distribution(rv, bound)
         if name in posterior.subject.gaps:
@@ -62,7 +64,6 @@ class ResponseTemplate:
             raise BayeselError(
                 f"{name!r} cannot be predicted with its dims transposed. Declare them in their own order."
             )
-        self.discrete = not distribution.dtype.startswith("float")
         self._row_ndim = distribution.ndim - distribution.owner.op.ndim_supp
         shape = static_shape(self._filled([distribution], {})[0])
         self.event = shape[self._row_ndim :]
@@ -90,7 +91,8 @@ class ResponseTemplate:
 
         sizes = {slot: pt.constant(np.int64(length)) for slot, length in zip(self._size, rows, strict=True)}
         (resized,) = self._filled(substitute([distribution], sizes), given)
-        return Response(resized, () if math.prod(rows) == 1 and not (self._by_row and given) else rows, apply)
+        rows = () if math.prod(rows) == 1 and not (self._by_row and given) else rows
+        return Response(resized, rows, self.event, apply, self._posterior.subject.space, self._posterior.points)
 
     def _for_new_rows(self, distribution: Variable, given: Containers) -> Variable:
         """The distribution with summaries of the covariates fixed, checked to act row by row."""

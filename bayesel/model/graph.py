@@ -122,7 +122,7 @@ class ModelGraph:
         inputs = substitute(rv.owner.inputs, self._bindings)
         distribution = self.distribution(rv)
         (resized,) = substitute([rv], self._bindings)
-        value = pt.tensor(rv.name, dtype=rv.dtype, shape=static_shape(resized))
+        value = pt.TensorType(rv.dtype, static_shape(resized))(rv.name)  # `pt.tensor` reads names as dtypes
         self._bindings[rv] = argument = named_like(rv, value)
         if transform is None and is_random(distribution):
             transform, argument = _default_transform(distribution.owner.op, distribution), value

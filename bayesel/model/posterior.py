@@ -72,7 +72,10 @@ class Posterior:
             parts = np.split(subject.pointwise(self.points), np.cumsum([t.size for t in subject.terms])[:-1], axis=1)
             pairs = zip(subject.terms, parts, strict=True)
             groups["log_likelihood"] = {term.name: part.reshape(count, *term.shape) for term, part in pairs}
-        tree = xr.DataTree.from_dict({group: self._by_chain(variables) for group, variables in groups.items()})
+        datasets = {group: self._by_chain(variables) for group, variables in groups.items()}
+        if (translation := subject.candidate.translation) is not None:
+            datasets["posterior"] = translation.as_reported(datasets["posterior"])
+        tree = xr.DataTree.from_dict(datasets)
         responses = set(ancestors(graph.response_graphs.values()))
         covariates = {name: graph.container_value(name) for name, x in graph.containers.items() if x not in responses}
         for group, variables in (("observed_data", graph.responses), ("constant_data", covariates)):
@@ -106,6 +109,8 @@ def read_draws(subject: Subject, idata: xr.DataTree) -> Array:
     """The draws in `idata` in unconstrained space, of shape (chains, draws, columns)."""
     remedy = "Pass the draws of this very model, or leave `idata` out."
     posterior = idata["posterior"].to_dataset()
+    if (translation := subject.candidate.translation) is not None:
+        posterior = translation.as_sampled(posterior)
     _check_recorded_data(subject, idata, remedy)
     values = {}
     for parameter in subject.space.parameters:

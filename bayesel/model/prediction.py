@@ -17,6 +17,7 @@ from pymc.logprob.transforms import Transform
 from bayesel.errors import BayeselError, quoted
 from bayesel.model.backend.program import Program
 from bayesel.model.backend.rewriting import simplify
+from bayesel.model.bambi.template import FormulaTemplate
 from bayesel.model.covariates import ResponseTemplate
 from bayesel.model.distributions import family
 from bayesel.model.layout import with_gaps
@@ -31,16 +32,21 @@ from bayesel.numerics.weights import log_sum_exp
 GUIDING_DRAWS = 2000
 POINTS_AT_ONCE = 4096
 
+type Template = ResponseTemplate | FormulaTemplate
+
 
 class ModelPredictive:
     """One model's part in an `Average`."""
 
-    def __init__(self, posterior: Posterior, var_name: str | None) -> None:
-        self._posterior, self._var_name = posterior, var_name
-        self.data_names = frozenset(posterior.subject.graph.containers)
+    def __init__(self, posterior: Posterior, var_name: str | None, new_groups: bool = False) -> None:
+        self._posterior, self._var_name, self._new_groups = posterior, var_name, new_groups
+        self._translation = translation = posterior.subject.candidate.translation
+        self.data_names = frozenset(translation.covariates if translation else posterior.subject.graph.containers)
 
     @property
     def response_name(self) -> str:
+        if self._translation and self._translation.logarithm:
+            return self._translation.logarithm.column
         name = self._template.name
         return name.removesuffix("_observed") if name in self._posterior.subject.gaps else name
 
@@ -74,7 +80,7 @@ class ModelPredictive:
         return ModelLaw(self._posterior, self._template, None)
 
     @cached_property
-    def _template(self) -> ResponseTemplate:
+    def _template(self) -> Template:
         terms = [term for term in self._posterior.subject.terms if term.distribution is not None]
         if not terms:
             raise BayeselError(
@@ -92,19 +98,19 @@ class ModelPredictive:
                 f"{term.name!r} is one joint observation, such as a time series or a Gaussian process, so new "
                 "values depend on the old ones. Predict with the model's own conditional, from Comparison.idata."
             )
+        if self._translation:
+            return FormulaTemplate(self._posterior, term.name, self._new_groups)
         return ResponseTemplate(self._posterior, term.name)
 
 
 class ModelLaw:
     """The likelihood of a new observation, averaged over posterior draws, on the common scale."""
 
-    def __init__(
-        self, posterior: Posterior, template: ResponseTemplate, data: Mapping[str, Any] | pd.DataFrame | None
-    ) -> None:
-        self._posterior, self._space, self._name = posterior, posterior.subject.space, template.name
+    def __init__(self, posterior: Posterior, template: Template, data: Mapping[str, Any] | pd.DataFrame | None) -> None:
         self._response = response = template.at(data)
-        self._distribution, self.rows = response.distribution, response.rows
-        self.discrete, self.event = template.discrete, template.event
+        self._space, self._points, self._name = response.space, response.points, template.name
+        self._distribution, self.rows, self.event = response.distribution, response.rows, response.event
+        self.discrete = not response.distribution.dtype.startswith("float")
         transform = posterior.subject.candidate.response_transform
         self._scale = _Scale(transform, posterior.subject.graph.responses[template.name]) if transform else None
         self._programs: dict[Callable, Program] = {}
@@ -131,17 +137,17 @@ class ModelLaw:
         except UndefinedMomentException as error:
             raise BayeselError(f"the distribution of {self._name!r} has no mean. Use quantile(0.5).") from error
         if graph is not None:
-            chunks = self._space.program([graph]).chunks(*self._space.split(self._posterior.points))
+            chunks = self._space.program([graph]).chunks(*self._space.split(self._points))
             total = sum(chunk.sum(axis=0) for (chunk,) in chunks)
-            return np.reshape(total / len(self._posterior.points), self.rows + self.event)
+            return np.reshape(total / len(self._points), self.rows + self.event)
         if self.discrete or self.event:
-            return self.sample(25 * len(self._posterior.points), self.rows, np.random.default_rng(0)).mean(axis=0)
+            return self.sample(25 * len(self._points), self.rows, np.random.default_rng(0)).mean(axis=0)
         return self._panels.mean
 
     def sample(self, draws: int, rows: tuple[int, ...], rng: np.random.Generator) -> Array:
         # Without covariates, the rows of one draw still share its parameters.
-        chosen = np.repeat(_choose(len(self._posterior.points), draws, rng), 1 if self.rows else math.prod(rows))
-        (values,) = self._simulator(self._space.constrain(self._posterior.points[chosen]), len(chosen), rng)
+        chosen = np.repeat(_choose(len(self._points), draws, rng), 1 if self.rows else math.prod(rows))
+        (values,) = self._simulator(self._space.constrain(self._points[chosen]), len(chosen), rng)
         values = values.reshape(draws, *rows, *self.event).astype(float)
         return self._scale.outward(values) if self._scale else values
 
@@ -152,7 +158,7 @@ class ModelLaw:
         points = np.where(np.isfinite(own), np.floor(own) if self.discrete else own, 0)
         try:
             share = np.exp(self._averaged(logccdf if own_upper else logcdf, points))
-        except NotImplementedError:  # PyMC has no CDF for this distribution
+        except (NotImplementedError, TypeError):  # PyMC has no CDF for this distribution, or one for scalars only
             flat = y.reshape(-1, *self.rows)
             below = summed_cdf(self._density, self._guide, flat) if self.discrete else self._panels.cdf(flat)
             share = (1 - below if upper else below).reshape(y.shape)
@@ -167,7 +173,7 @@ class ModelLaw:
             self._programs[function] = self._space.program([graph], [value])
         flat = y.reshape(-1, *self.rows, *self.event).astype(self._distribution.dtype)
         groups = flat if self.rows else np.array_split(flat, len(flat) // POINTS_AT_ONCE + 1)
-        arguments, totals = self._space.split(self._posterior.points), []
+        arguments, totals = self._space.split(self._points), []
         for group in groups:
             chunks = self._programs[function].chunks(*arguments, group)
             totals.append(np.logaddexp.reduce([log_sum_exp(np.fmax(chunk, -np.inf)) for (chunk,) in chunks]).ravel())

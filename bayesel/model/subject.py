@@ -18,7 +18,7 @@ from bayesel.model.graph import ModelGraph, Parameter
 from bayesel.model.likelihood import count_observations, likelihood_terms
 from bayesel.model.missing import find_gaps
 from bayesel.model.prior import PriorSampler, stand_in_log_density
-from bayesel.model.space import Space
+from bayesel.model.space import Space, Values
 from bayesel.numerics.arrays import Array, Indices, Mask
 
 ORDINARY_SIZE = 15  # of a log or logit, within which floating point loses nothing
@@ -81,6 +81,14 @@ class Subject:
         invalid = np.isinf(self.posterior_path().log_prior(points)).any()
         found = set(self.space.slices) - set(self._densityless) if invalid else sampler.failed
         return frozenset(p.name for p in self.graph.with_ancestors(self.prior.unverified | found))
+
+    def estimates(self, points: Array) -> Values:
+        """The parameters as the user knows them, which for a Bambi model is as Bambi reports them."""
+        if (translation := self.candidate.translation) is None:
+            return self.space.constrain(points)
+        names = [translation.reported_as.get(name, name) for name in self.space.slices]
+        program = self.space.program(self.graph.bind([translation.model[name] for name in names]))
+        return dict(zip(names, program(*self.space.split(points)), strict=True))
 
     def pointwise(self, points: Array, units: Indices | None = None) -> Array:
         """The log likelihood of each point (rows) and observation (columns), over all terms in order."""
