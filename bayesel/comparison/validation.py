@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Real
@@ -19,6 +20,7 @@ from bayesel.criteria.folds import Fold, forward_folds, hold_outs, k_folds, labe
 from bayesel.criteria.held_out import Contestant, EstimatorContestant, ModelContestant, is_density_estimator
 from bayesel.criteria.options import BUDGET, DRAWS, Options, checked_options, working
 from bayesel.criteria.scorer import Scorer
+from bayesel.criteria.tasks import check_executor, run_tasks
 from bayesel.errors import BayeselError, BayeselWarning, naming
 from bayesel.model.subject import Subject
 from bayesel.numerics.arrays import Array
@@ -26,6 +28,8 @@ from bayesel.progress import Report, portion
 
 FORWARD_FOLDS = 10
 FIRST_FIT_SHARE = 0.2  # of the progress bar
+
+type Entrant = Callable[[Report], Contestant]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +54,7 @@ def cross_validate(
     alpha: float = 0.05,
     draws: int = DRAWS,
     budget: int = BUDGET,
+    executor: Executor | None = None,
     random_seed: RandomSeed = None,
     progressbar: bool = True,
 ) -> CrossValidation:
@@ -75,7 +80,10 @@ def cross_validate(
         For one hold-out split: a bound on the size of any score, for Hoeffding's guarantee at level `alpha`.
     draws, budget
         As in `evidence`, for each fit.
+    executor
+        Any `concurrent.futures.Executor`, to score each model as a task. The result is the same.
     """
+    check_executor(executor)
     models, options = checked_models(models), checked_options(random_seed, budget=budget, draws=draws)
     check_choice("score", score, ("predictive", "plugin", "squared_error"))
     repeats, forward = check_count("repeats", repeats), isinstance(folds, str) and folds == "forward"
@@ -91,12 +99,15 @@ def cross_validate(
         outcomes = {name: _Outcome(None, [f"No score: {why}"]) for name, why in observations.refusals.items()}
         _require_any_score(outcomes, len(models))
         splits = _splits(folds, observations, repeats, initial, step, options.generator("folds"))
-        for done, name in enumerate(entrants := [name for name in models if name not in outcomes]):
-            part = portion(report, done / len(entrants), (done + 1) / len(entrants), f"{name}: ")
-            enter = partial(_contestant, name, subjects.get(name, models[name]), observations, score, options, part)
-            outcomes[name] = _run(enter, splits, observations.count, part)
+        entrants = {
+            name: _entrant(name, subjects.get(name, model), observations, score, options)
+            for name, model in models.items()
+            if name not in outcomes
+        }
+        outcomes |= dict(run_tasks(partial(_run, splits, observations.count), entrants, executor, report))
+    outcomes = {name: outcomes[name] for name in models}
     _require_any_score(outcomes, len(models))
-    result = _result({name: outcomes[name] for name in models}, splits, repeats, score, observations, bound, alpha)
+    result = _result(outcomes, splits, repeats, score, observations, bound, alpha)
     for name, outcome in outcomes.items():
         for doubt in outcome.doubts:
             warnings.warn(f"Model {name!r}: {doubt}", BayeselWarning, stacklevel=2)
@@ -145,19 +156,19 @@ def _splits(
     return forward_folds(times, initial, step)
 
 
-def _contestant(
-    name: str, model: Any, observations: Observations, score: str, options: Options, report: Report
-) -> Contestant:
+def _entrant(name: str, model: Any, observations: Observations, score: str, options: Options) -> Entrant:
+    """It holds only its own model and data, since it may go to a worker."""
     if not isinstance(model, Subject):
-        return EstimatorContestant(model, observations.rows, score, options.generator(f"estimator {name}"))
-    scorer = Scorer(model, options.renamed(name), portion(report, 0, FIRST_FIT_SHARE))
-    return ModelContestant(scorer, observations.units[name], score)
+        rows = observations.rows
+        return lambda report: EstimatorContestant(model, rows, score, options.generator(f"estimator {name}"))
+    units = observations.units[name]
+    return lambda report: ModelContestant(Scorer(model, options.renamed(name), report), units, score)
 
 
-def _run(enter: Callable[[], Contestant], splits: list[Fold], count: int, report: Report) -> _Outcome:
+def _run(splits: list[Fold], count: int, enter: Entrant, report: Report) -> _Outcome:
     totals, largest = np.zeros(count), 0.0
     try:
-        contestant = enter()
+        contestant = enter(portion(report, 0, FIRST_FIT_SHARE))
         for done, fold in enumerate(splits, start=1):
             scores = contestant.score(fold)
             totals[fold.test] += scores

@@ -1,8 +1,10 @@
 """The parametric bootstrap: simulate data at a fit, and fit again."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ import xarray as xr
 
 from bayesel.criteria.fit import Fit
 from bayesel.criteria.options import BUDGET
+from bayesel.criteria.tasks import run_tasks
 from bayesel.errors import BayeselError, BayeselWarning
 from bayesel.model.identification import is_mixture
 from bayesel.model.labels import labelled
@@ -23,11 +26,15 @@ from bayesel.numerics.proposals.warp import spread
 from bayesel.numerics.refitting import Climbs, climb_together
 from bayesel.progress import Report, silent
 
-FIRST_BATCH, LARGEST_BATCH, BATCH_VALUES = 40, 500, 500_000
+FIRST_BATCH, USUAL_BATCH, LARGEST_BATCH, BATCH_VALUES = 40, 120, 500, 500_000
+BATCHES = 32  # for workers to share, where there are draws enough
 STARTS = 10
 COLLAPSE_MARGIN = 2.0  # beyond the posterior draws, in a log or logit
 SUSPECT_WIDENING = 100
 SAME_MAXIMUM = 1e-3
+
+type Statistic = Callable[[Array, np.random.Generator], Array]
+"""From data sets, one a row, to an entry or a row for each."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,19 +64,19 @@ class Bootstrap:
 class Refitter:
     """Finds a fit's maximum again on other responses, starting from that maximum."""
 
-    def __init__(self, fit: Fit, responses: Responses, rng: np.random.Generator) -> None:
-        self._fit, self._rng, self._likelihood = fit, rng, responses.likelihood
+    def __init__(self, fit: Fit, responses: Responses) -> None:
+        self._fit, self._likelihood = fit, responses.likelihood
         self._objectives, self._basis = fit.own(responses.likelihood.objectives()), fit.basis
         self._starts, self._limits = fit.interior[None], (np.full(fit.dim, -np.inf), np.full(fit.dim, np.inf))
         self._piloted, self._if_unbounded = False, np.nan
 
-    def scatter(self, typical: Array, keep_start: bool) -> None:
+    def scatter(self, typical: Array, keep_start: bool, rng: np.random.Generator) -> None:
         """Start from posterior draws given `typical` data, so that the recorded data get no better search."""
         fit = self._fit
         target = PosteriorGiven(fit.subject, self._likelihood, typical)
-        draws = fit.project(rough_draws(target, BUDGET, self._rng, silent))
+        draws = fit.project(rough_draws(target, BUDGET, rng, silent))
         # One draw given the recorded data, in case those lie far from any that the null would produce.
-        scattered = self._rng.choice(draws, STARTS), self._rng.choice(fit.draws, 1)
+        scattered = rng.choice(draws, STARTS), rng.choice(fit.draws, 1)
         self._starts = np.vstack([self._starts[: int(keep_start)], *scattered])
         if not keep_start:
             self._basis = np.diag(spread(draws))
@@ -79,7 +86,7 @@ class Refitter:
             self._limits = reach.min(axis=0) - margin, reach.max(axis=0) + margin
             self._if_unbounded = -np.inf  # a collapsed component cannot win
 
-    def maxima(self, data: Array) -> Array:
+    def maxima(self, data: Array, rng: np.random.Generator) -> Array:
         """The greatest log likelihood of each data set; not finite where it has none."""
         climbs, shape = self._climb(data), (len(self._starts), len(data))
         found = np.where(climbs.settled, climbs.values, -np.inf).reshape(shape)
@@ -91,15 +98,16 @@ class Refitter:
         reached = np.where(self._allowed(climbs.points), climbs.values, -np.inf).reshape(shape)
         for row in np.flatnonzero(np.isinf(best)):
             furthest = climbs.points[np.argmax(reached[:, row]) * len(data) + row]
-            optimum = self._carefully(data[row], furthest if np.isfinite(reached[:, row]).any() else self._starts[0])
+            start = furthest if np.isfinite(reached[:, row]).any() else self._starts[0]
+            optimum = self._carefully(data[row], start, rng)
             best[row] = self._if_unbounded if optimum.shape is Shape.UNBOUNDED else optimum.value
         return best
 
-    def estimates(self, data: Array) -> Array:
+    def estimates(self, data: Array, rng: np.random.Generator) -> Array:
         """The maximum nearest to the fit's, which keeps a mixture's labels; NaN where none is finite."""
         climbs = self._climb(data)
         for row in np.flatnonzero(~climbs.settled | (climbs.widening > SUSPECT_WIDENING)):
-            optimum = self._carefully(data[row], self._starts[0])
+            optimum = self._carefully(data[row], self._starts[0], rng)
             climbs.points[row] = optimum.point if _has_estimates(optimum, self._fit) else np.nan
         return climbs.points
 
@@ -108,8 +116,8 @@ class Refitter:
         copies, starts = np.tile(data, (len(self._starts), 1)), np.repeat(self._starts, len(data), axis=0)
         return climb_together(self._objectives, copies, starts, self._basis, self._allowed)
 
-    def _carefully(self, data: Array, start: Array) -> Optimum:
-        return maximise(self._objectives.on(data), start, np.linalg.norm(self._basis, axis=1), self._rng)
+    def _carefully(self, data: Array, start: Array, rng: np.random.Generator) -> Optimum:
+        return maximise(self._objectives.on(data), start, np.linalg.norm(self._basis, axis=1), rng)
 
     def _allowed(self, points: Array) -> Mask:
         return np.all((self._limits[0] < points) & (points < self._limits[1]), axis=-1)
@@ -129,25 +137,40 @@ def _has_estimates(optimum: Optimum, fit: Fit) -> bool:
     return bool(np.all(np.abs(slopes(values, optimum.point, level)) <= usual / 10))
 
 
-def simulated_batches(
-    fit: Fit, responses: Responses, draws: int, rng: np.random.Generator, report: Report
-) -> Iterator[Array]:
-    """`draws` data sets simulated at a fit, a few at a time."""
+def replicate(
+    statistic: Statistic,
+    fit: Fit,
+    responses: Responses,
+    draws: int,
+    rng: np.random.Generator,
+    executor: Executor | None,
+    report: Report,
+) -> Array:
+    """The statistic of `draws` data sets simulated at a fit, in batches that each have their own seed."""
     largest = int(np.clip(BATCH_VALUES // (len(responses.recorded) + fit.dim**2), 1, LARGEST_BATCH))
-    done, point = 0, fit.point
-    while done < draws:
-        count = min(max(done, FIRST_BATCH), largest, draws - done)
-        yield responses.simulate(np.tile(point, (count, 1)), rng)
-        done += count
-        report("bootstrap", done / draws)
+    size = min(max(draws // BATCHES, USUAL_BATCH), largest)
+    edges = [0, *range(min(FIRST_BATCH, largest), draws, size), draws]
+    first, *others = zip(np.diff(edges).tolist(), rng.integers(2**63, size=len(edges) - 1).tolist(), strict=True)
+    work = partial(_batch, statistic, fit.point, responses)
+    # The first batch runs here, since it settles which starts the others use.
+    pilot, batches = work(first, silent), {f"batch {number}": batch for number, batch in enumerate(others, start=2)}
+    results = dict(run_tasks(work, batches, executor, report))
+    return np.concatenate([pilot, *(results[name] for name in batches)])
 
 
-def bootstrap_estimates(fit: Fit, draws: int, rng: np.random.Generator, report: Report) -> Bootstrap:
+def _batch(statistic: Statistic, point: Array, responses: Responses, batch: tuple[int, int], report: Report) -> Array:
+    count, rng = batch[0], np.random.default_rng(batch[1])
+    report("bootstrap", 0)
+    return statistic(responses.simulate(np.tile(point, (count, 1)), rng), rng)
+
+
+def bootstrap_estimates(
+    fit: Fit, draws: int, rng: np.random.Generator, executor: Executor | None, report: Report
+) -> Bootstrap:
     if not fit.dim:
         raise BayeselError("the model has no parameters, so there are no estimates to bootstrap.")
     subject, responses = fit.subject, Responses(fit.subject)
-    refitter = Refitter(fit, responses, rng)
-    points = np.vstack([refitter.estimates(data) for data in simulated_batches(fit, responses, draws, rng, report)])
+    points = replicate(Refitter(fit, responses).estimates, fit, responses, draws, rng, executor, report)
     points = points[np.isfinite(points).all(axis=1)]
     if failed := draws - len(points):
         message = f"{failed} of {draws} simulated data sets had no finite maximum likelihood"

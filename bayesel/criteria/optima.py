@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -83,11 +84,18 @@ class MaximumLikelihood:
             warnings.warn(f"TIC is undefined, because {error}.", BayeselWarning, stacklevel=3)
             return math.nan
 
-    def bootstrap(self, draws: int = 999, *, random_seed: RandomSeed = None, progressbar: bool = True) -> Bootstrap:
+    def bootstrap(
+        self,
+        draws: int = 999,
+        *,
+        executor: Executor | None = None,
+        random_seed: RandomSeed = None,
+        progressbar: bool = True,
+    ) -> Bootstrap:
         """The bias and variance of the estimates, from `draws` data sets simulated at them."""
         draws, rng = check_count("draws", draws, 2), as_generator(random_seed)
         with working(progressbar) as report:
-            return bootstrap_estimates(self.fit, draws, rng, report)
+            return bootstrap_estimates(self.fit, draws, rng, executor, report)
 
 
 def laplace(subject: Subject, starts: Starts, rng: np.random.Generator) -> tuple[float, tuple[str, ...]]:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import Executor
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,7 @@ from scipy import stats
 
 from bayesel.arguments import RandomSeed, check_choice, check_count
 from bayesel.criteria.options import Options, checked_options, working
+from bayesel.criteria.tasks import check_executor
 from bayesel.errors import BayeselError, BayeselWarning, UndefinedScoreError, naming
 from bayesel.hypotheses.calibration import bootstrap_test
 from bayesel.hypotheses.linear import residual_df
@@ -32,7 +34,13 @@ UNCHECKED = (
 
 
 def likelihood_ratio_test(
-    null: Any, full: Any, *, bootstrap: int | None = None, random_seed: RandomSeed = None, progressbar: bool = True
+    null: Any,
+    full: Any,
+    *,
+    bootstrap: int | None = None,
+    executor: Executor | None = None,
+    random_seed: RandomSeed = None,
+    progressbar: bool = True,
 ) -> HypothesisTest:
     """Test `null` within `full` by twice the gain in maximum log likelihood.
 
@@ -43,7 +51,10 @@ def likelihood_ratio_test(
     bootstrap
         The number of data sets to simulate from the fitted null, for a p-value that does not rest on χ².
         Without it, a null on a boundary or with an unidentified parameter gets no p-value.
+    executor
+        Any `concurrent.futures.Executor`, to share out the bootstrap. The result is the same.
     """
+    check_executor(executor)
     draws = None if bootstrap is None else check_count("bootstrap", bootstrap, 2)
     options = checked_options(0 if random_seed is None and draws is None else random_seed)
     with working(progressbar) as report:
@@ -53,7 +64,7 @@ def likelihood_ratio_test(
             pair = pair.climbed_from(nesting.point, options.generator("refit"))
         if draws is None:
             return _by_chi_square("Likelihood-ratio", pair.likelihood_ratio, pair, nesting)
-        result, doubts = bootstrap_test(pair, nesting.kind, draws, options.generator("bootstrap"), report)
+        result, doubts = bootstrap_test(pair, nesting.kind, draws, options.generator("bootstrap"), executor, report)
     for doubt in doubts:
         warnings.warn(doubt, BayeselWarning, stacklevel=2)
     return replace(result, notes=(*result.notes, NOT_NESTED)) if nesting.kind is Kind.NOT_NESTED else result

@@ -43,7 +43,7 @@ class Program:
     def __init__(
         self, inputs: Sequence[Variable], outputs: Sequence[Variable], shared: Sequence[Variable] = ()
     ) -> None:
-        self._count = len(inputs)
+        self._count, self._definition = len(inputs), (inputs, outputs, shared)
         self._sizes: dict[tuple, tuple[int, int]] = {}
         outputs = tidy(rebuild(inline(outputs), {}, _evaluate_both_branches))
         batched = [pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in inputs]
@@ -55,6 +55,9 @@ class Program:
             if any(isinstance(variable.type, RandomType) for variable in ancestors(outputs)):
                 raise
             self._run = _compiled_loop(inputs, outputs, batched, shared)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, self._definition  # kernels cannot be pickled, so a worker makes its own
 
     def __call__(self, *arguments: np.ndarray, rng: np.random.Generator | None = None) -> list[np.ndarray]:
         pieces = list(self.chunks(*arguments, rng=rng))
