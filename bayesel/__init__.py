@@ -6,6 +6,7 @@ from bayesel import families
 from bayesel.comparison.average import Average
 from bayesel.comparison.bayes_factor import BayesFactor
 from bayesel.comparison.compare import compare
+from bayesel.comparison.loading import load
 from bayesel.comparison.result import Comparison
 from bayesel.comparison.validation import cross_validate
 from bayesel.comparison.validation_result import CrossValidation
@@ -49,6 +50,7 @@ __all__ = [
     "f_test",
     "families",
     "likelihood_ratio_test",
+    "load",
     "loo",
     "mle",
     "plot_average",

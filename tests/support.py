@@ -3,7 +3,9 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pymc as pm
+import xarray as xr
 from scipy import stats
 
 import bayesel as bs
@@ -16,6 +18,24 @@ def assert_evidence(result, truth, rounding=1e-6):
     assert result.reliable, result.notes
     assert result.se <= 0.01
     assert abs(result.log_evidence - truth) <= 4 * result.se + rounding
+
+
+def assert_same_comparison(result, expected):
+    pd.testing.assert_frame_equal(result.table, expected.table, check_exact=True)
+    pd.testing.assert_series_equal(result.model_priors, expected.model_priors, check_exact=True)
+    assert (repr(result), result.notes, result.criteria) == (repr(expected), expected.notes, expected.criteria)
+    assert list(result.idata) == list(expected.idata)
+    for name in expected.idata:
+        xr.testing.assert_identical(result.idata[name], expected.idata[name])
+    for name, own in expected.evidence.items():
+        assert repr(result.evidence[name]) == repr(own)
+        np.testing.assert_equal(result.evidence[name].diagnostics, own.diagnostics)
+    for found, wanted in ((result.loo, expected.loo), (result.waic, expected.waic)):
+        for name, own in wanted.items():
+            assert type(found[name]) is type(own)
+            np.testing.assert_equal(*({k: np.asarray(v) for k, v in vars(x).items()} for x in (found[name], own)))
+    if "stacking" in expected.criteria and len(expected.loo) == len(expected.table):
+        pd.testing.assert_series_equal(result.weights("stacking"), expected.weights("stacking"))
 
 
 def normal_data(size=30, mean=0.4, seed=0):

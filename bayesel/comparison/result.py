@@ -2,58 +2,28 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from arviz_stats.utils import ELPDData
 
 from bayesel.arguments import check_choice
 from bayesel.comparison.average import Average
 from bayesel.comparison.bayes_factor import BayesFactor
 from bayesel.comparison.display import as_html, as_text
+from bayesel.comparison.posteriors import Posteriors
 from bayesel.comparison.scoring import Scores
+from bayesel.comparison.storage.layout import Saved, write_saved
+from bayesel.comparison.storage.netcdf import FilePath, checked_path
 from bayesel.comparison.verdict import verdict
 from bayesel.comparison.weighting import CRITERIA, log_weights, stacking_weights
 from bayesel.criteria.options import working
-from bayesel.criteria.scorer import Evidence, Scorer
-from bayesel.errors import BayeselError, BayeselWarning, UndefinedScoreError, naming, quoted
-from bayesel.model.posterior import Posterior
+from bayesel.criteria.scorer import Evidence
+from bayesel.errors import BayeselError, BayeselWarning, UndefinedScoreError, quoted
 from bayesel.model.prediction import ModelPredictive
 from bayesel.numerics.weights import normalise
-
-
-class Posteriors(Mapping[str, xr.DataTree]):
-    """Each model's posterior as a DataTree, drawn when first asked for if no criterion needed it."""
-
-    def __init__(self, scorers: Mapping[str, Scorer], progressbar: bool) -> None:
-        self._scorers, self._progressbar = scorers, progressbar
-
-    def draws(self, name: str) -> Posterior:
-        scorer = self._scorers[name]
-        if not scorer.has_draws:
-            with working(self._progressbar) as scorer.report, naming(name):
-                sampled = scorer.sampled
-            for message in sampled.integral.doubts + sampled.notes:
-                warnings.warn(f"Model {name!r}: {message}", BayeselWarning, stacklevel=3)
-        return scorer.sampled.posterior
-
-    def __getitem__(self, name: str) -> xr.DataTree:
-        return self.draws(name).idata
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._scorers
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._scorers)
-
-    def __len__(self) -> int:
-        return len(self._scorers)
-
-    def __repr__(self) -> str:
-        return f"Posteriors of {quoted(self)}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -136,6 +106,14 @@ class Comparison:
         used = weights.index[weights > 0]
         parts = {name: ModelPredictive(self.idata.draws(name), var_name, sample_new_groups) for name in used}
         return Average(weights, parts, self._seed, not self.unreliable(by))
+
+    def save(self, path: FilePath) -> None:
+        """Write everything but the models to one netCDF file, which `load` reads. An existing file is replaced."""
+        saved = Saved(
+            self.table, self.criteria, self.model_priors, self._seed, lambda x: self.idata.record(x, self._scores[x])
+        )
+        with working(False):
+            write_saved(checked_path("path", path), saved)
 
     def __repr__(self) -> str:
         return as_text(self.table, self._verdict(), self.notes)

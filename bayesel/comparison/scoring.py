@@ -1,5 +1,6 @@
 """One model's row of the table. A score that fails is NaN with its reason, and the others are kept."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -20,6 +21,7 @@ class Scores:
     doubted: set[str] = field(default_factory=set)  # criteria whose score is given but unreliable
     evidence: Evidence | None = None
     elpd: dict[str, ELPDData] = field(default_factory=dict)
+    mishap: bool = False  # whether a score failed for a reason that another run might not meet
 
     def note(self, messages: Sequence[str], warn: bool = False) -> None:
         for listed in (self.notes, self.warnings) if warn else (self.notes,):
@@ -39,8 +41,10 @@ def score_model(scorer: Scorer, criteria: Sequence[str], report: Report) -> Scor
             reason = str(error) if isinstance(error, BayeselError) else f"{type(error).__name__}: {error}"
             expected = isinstance(error, UndefinedScoreError)
             reason = reason[:1].upper() + reason[1:] if expected else f"No {labels}: {reason}"
+            scores.mishap |= not expected
             scores.failures |= dict.fromkeys(names, reason)
             scores.note([reason], warn=not expected or "evidence" in names)
+    scores.columns["n_obs"] = scorer.subject.n_obs or math.nan
     return scores
 
 

@@ -38,7 +38,7 @@ def sample_posterior(subject: Subject, options: Options, report: Report) -> Samp
         log_value = float(np.sum(subject.density.log_densities(points[:1])))
         if log_value == -math.inf:
             raise _impossible_data(subject, "their density is zero")
-        return Sampled(Integral(log_value, 0.0, points), Posterior(subject, points, rng), "exact")
+        return Sampled(Integral(log_value, 0.0, points), Posterior(subject, points, _seed(rng)), "exact")
     if subject.unverified:  # leave room for the error of the prior's integral
         settings = replace(settings, tolerance=settings.tolerance * math.sqrt(1 - PRIOR_TOLERANCE_SHARE**2))
     obstacle, notes = unusable_because(idata), []
@@ -49,16 +49,15 @@ def sample_posterior(subject: Subject, options: Options, report: Report) -> Samp
             chains = read_draws(subject, idata)
             integral = integrate_from_draws(subject.posterior_path(), chains, settings, rng, report)
             if options.method == "bridge" or not integral.doubts:
-                return Sampled(
-                    integral, Posterior(subject, chains.reshape(-1, subject.space.dim), rng, idata), "bridge"
-                )
+                points = chains.reshape(-1, subject.space.dim)
+                return Sampled(integral, Posterior(subject, points, _seed(rng), idata), "bridge")
             obstacle = f"bridge sampling failed a check. {integral.doubts[0]}"
         notes.append(f"The draws in `idata` were set aside and SMC was used instead, because {obstacle.rstrip('.')}.")
     try:
         integral = integrate_path(subject.posterior_path, settings, rng, report)
     except NoStartError as error:
         raise _impossible_data(subject, str(error)) from error
-    return Sampled(integral, Posterior(subject, integral.draws, rng), "smc", tuple(notes))
+    return Sampled(integral, Posterior(subject, integral.draws, _seed(rng)), "smc", tuple(notes))
 
 
 def integrate_path(
@@ -99,6 +98,10 @@ def log_prior_mass(subject: Subject, options: Options, report: Report) -> tuple[
             f"integrated, and may be improper. Give it a proper prior. ({doubts[0]})"
         )
     return known + integral.log_value, integral.se
+
+
+def _seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**63))
 
 
 def _impossible_data(subject: Subject, detail: str) -> BayeselError:

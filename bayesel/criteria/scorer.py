@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import xarray as xr
@@ -14,12 +14,16 @@ from bayesel.criteria.optima import MaximumLikelihood, Starts, laplace, maximum_
 from bayesel.criteria.options import Options
 from bayesel.criteria.sampling import Sampled, log_prior_mass, sample_posterior
 from bayesel.errors import UndefinedScoreError
-from bayesel.model.posterior import Posterior
 from bayesel.model.subject import Subject
 from bayesel.numerics.arrays import Array, Indices
 from bayesel.numerics.integration import rough_draws
 from bayesel.numerics.tempering import NoStartError
 from bayesel.progress import Report, silent
+
+
+class HasDraws(Protocol):
+    @property
+    def idata(self) -> xr.DataTree | None: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,7 +40,7 @@ class Evidence:
     method: str
     notes: tuple[str, ...] = ()
     diagnostics: Mapping[str, Any] = field(default_factory=dict)
-    _posterior: Posterior | None = None
+    _posterior: HasDraws | None = None
     model_notes: tuple[str, ...] = ()  # the candidate's own, which cast no doubt on the number
 
     @property
@@ -54,7 +58,18 @@ class Evidence:
 class Scorer:
     def __init__(self, subject: Subject, options: Options, report: Report = silent, units: Indices | None = None):
         self.subject, self.options, self.report = subject, options, report
-        self._units = Units(np.arange(subject.n_units) if units is None else units)
+        self.units = np.arange(subject.n_units) if units is None else units
+        self._units = Units(self.units)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"report": silent}  # a progress bar stays in its own process
+
+    def adopt(self, sampled: Sampled, evidence: Evidence | None) -> None:
+        """Take over what a worker or an earlier run found for this model."""
+        self.sampled = sampled
+        if evidence is not None:
+            self.evidence, diagnostics = evidence, evidence.diagnostics
+            self._log_prior_mass = diagnostics["log_prior_mass"], diagnostics["log_prior_mass_se"]
 
     @cached_property
     def sampled(self) -> Sampled:

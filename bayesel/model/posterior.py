@@ -29,17 +29,14 @@ FEWEST_DRAWS_PER_CHAIN, FEWEST_DRAWS = 8, 100
 class Posterior:
     """Equally weighted draws of a subject's parameters, one chain after another."""
 
-    def __init__(
-        self, subject: Subject, points: Array, rng: np.random.Generator, source: xr.DataTree | None = None
-    ) -> None:
-        self.subject, self.points, self.source = subject, points, source
+    def __init__(self, subject: Subject, points: Array, seed: int, source: xr.DataTree | None = None) -> None:
+        self.subject, self.points, self.seed, self.source = subject, points, seed, source
         self.chains = 1 if source is None else source["posterior"].sizes["chain"]
-        self._seed = rng.integers(2**63)
 
     @cached_property
     def values(self) -> Values:
         """Every parameter, including those that the data say nothing about and imputed responses."""
-        graph, rng = self.subject.graph, np.random.default_rng(self._seed)
+        graph, rng = self.subject.graph, np.random.default_rng(self.seed)
         values = self.subject.space.constrain(self.points)
         marginalised = {gaps.parameter.name: gaps for gaps in self.subject.gaps.values() if gaps.marginalised}
         for name, parameter in graph.parameters.items():
@@ -64,11 +61,17 @@ class Posterior:
 
     @cached_property
     def idata(self) -> xr.DataTree:
+        return self.tree(whole=True)
+
+    def tree(self, whole: bool) -> xr.DataTree:
+        """Unless `whole`, without Deterministics and the pointwise likelihood. A new tree is not kept."""
+        if whole and "idata" in vars(self):
+            return self.idata
         subject, graph, count = self.subject, self.subject.graph, len(self.points)
         derived = dict(zip(graph.deterministics, graph.bind(list(graph.deterministics.values())), strict=True))
-        derived = {name: quantity for name, quantity in derived.items() if self._storable(quantity)}
+        derived = {name: quantity for name, quantity in derived.items() if whole and self._storable(quantity)}
         groups = {"posterior": self.values | dict(zip(derived, self._computed(list(derived.values())), strict=True))}
-        if subject.terms and count * subject.n_units <= MAX_STORED_VALUES:
+        if whole and subject.terms and count * subject.n_units <= MAX_STORED_VALUES:
             parts = np.split(subject.pointwise(self.points), np.cumsum([t.size for t in subject.terms])[:-1], axis=1)
             pairs = zip(subject.terms, parts, strict=True)
             groups["log_likelihood"] = {term.name: part.reshape(count, *term.shape) for term, part in pairs}
@@ -80,7 +83,7 @@ class Posterior:
         covariates = {name: graph.container_value(name) for name, x in graph.containers.items() if x not in responses}
         for group, variables in (("observed_data", graph.responses), ("constant_data", covariates)):
             if variables:
-                tree[group] = labelled(graph, variables)
+                tree[group] = _without_slashes(labelled(graph, variables))
         if self.source is not None and "sample_stats" in self.source:
             tree["sample_stats"] = self.source["sample_stats"].to_dataset().copy(deep=True)
         return tree
@@ -88,7 +91,7 @@ class Posterior:
     def _by_chain(self, variables: Values) -> xr.Dataset:
         length = len(self.points) // self.chains
         arrays = {name: x.reshape(self.chains, length, *x.shape[1:]) for name, x in variables.items()}
-        dataset = labelled(self.subject.graph, arrays, ("chain", "draw"))
+        dataset = _without_slashes(labelled(self.subject.graph, arrays, ("chain", "draw")))
         return dataset.assign_coords(chain=np.arange(self.chains), draw=np.arange(length))
 
     def _storable(self, quantity: Variable) -> bool:
@@ -103,6 +106,11 @@ class Posterior:
             return []
         inputs = [self.subject.graph.parameters[name].value for name in self.values]
         return Program([pt.scalar(), *inputs], graphs)(np.zeros(len(self.points)), *self.values.values())
+
+
+def _without_slashes(dataset: xr.Dataset) -> xr.Dataset:
+    """A DataTree reads "/" as a path, so a dim's name gets the division slash, which looks the same."""
+    return dataset.rename({dim: str(dim).replace("/", "\u2215") for dim in dataset.sizes if "/" in str(dim)})
 
 
 def read_draws(subject: Subject, idata: xr.DataTree) -> Array:
