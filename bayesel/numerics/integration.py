@@ -22,7 +22,7 @@ from bayesel.numerics.refinement import Refiner
 from bayesel.numerics.symmetry import Folded, fold, unfold
 from bayesel.numerics.target import Target
 from bayesel.numerics.tempering import Tempered, temper
-from bayesel.progress import Report, portion
+from bayesel.progress import Report, portion, silent
 
 MAX_ATTEMPTS = 5
 FEWEST_SCOUTS, SCOUTS_PER_COMPONENT, THOROUGH_SCOUTS = 40, 80, 1000
@@ -73,22 +73,25 @@ def measure(
     result: Integral | None = None
     for attempt in range(1, MAX_ATTEMPTS + 1):
         proposal = refiner.refine(portion(report, 0, 0.2))
-        witnesses = scouts.points(len(proposal.base.weights), portion(report, 0.2, 0.4))
+        scouts.send(len(proposal.base.weights), portion(report, 0.2, 0.4))
         annealer, count = planner.plan(proposal, refiner.pilot, must_anneal=refiner.fell_back)
         sample = planner.draw(annealer, count, portion(report, 0.4, 1))
         if not sample.effective_size:
             doubt = f"No draw of the proposal had a positive density. {checks.MORE_BUDGET}"
             return Integral(math.nan, math.nan, population.points, (doubt,))
-        witnesses = np.concatenate([witnesses, refiner.explore(sample, proposal)])[
-            : planner.affordable_checks(annealer)
-        ]
-        missed = checks.uncovered(sample, annealer.backward(witnesses))
         log_value, se = estimator(annealer, sample)
         se = math.hypot(se, sample.unseen_share)
         # Once covering earlier strays has changed nothing, a few more are minor modes that the error can absorb.
         steady = result is not None and abs(log_value - result.log_value) < 3 * math.hypot(se, result.se)
+        if scouts.strays and not steady:
+            scouts.renew()
+            scouts.send(len(proposal.base.weights), silent)
+        witnesses = np.concatenate([scouts.points, refiner.explore(sample, proposal)])
+        missed = checks.uncovered(
+            sample, annealer.backward(witnesses := witnesses[: planner.affordable_checks(annealer)])
+        )
         if absorbed := steady and missed.mean() <= settings.tolerance / 3:
-            se = math.hypot(se, missed.mean())
+            se = math.hypot(se, max(missed.mean(), scouts.strays))
         draws = population.rng.permutation(sample.draws(settings.draws, population.rng))
         lasting = checks.check_range(population.target, draws), checks.check_tempering(runs[-1].reached)
         uncovered, heavy_tail = None if absorbed else checks.check_coverage(missed), checks.check_weights(sample)
@@ -99,8 +102,10 @@ def measure(
             break
         refiner.learn_from(sample, witnesses[missed], bool(heavy_tail))
         planner.learn_from(sample, annealer, bool(heavy_tail))
-        if uncovered:
+        if uncovered and missed.mean() > settings.tolerance / 3:
             scouts.renew()
+        elif uncovered:
+            scouts.strays = missed.mean()
     assert result is not None
     return result
 
@@ -111,22 +116,23 @@ class _Scouts:
     def __init__(self, meter: Metered, population: Population, runs: list[Tempered]) -> None:
         self._meter, self._target, self._rng, self._runs = meter, population.target, population.rng, runs
         self._wanted = particle_count(meter, self._rng) // 2
-        self._points: Array | None = None
+        self.points = population.points[:0]
+        self.strays = 0.0  # the share that a proposal missed, if small; no more than that is likely to be missing still
 
-    def points(self, components: int, report: Report) -> Array:
-        if self._points is None:
-            # Where the proposal needed many components, the posterior may well have more that few scouts would lose.
-            thorough = min(SCOUTS_PER_COMPONENT * components, THOROUGH_SCOUTS, self._meter.budget // 800)
-            self._wanted = max(self._wanted, thorough)
-            affordable = 0.4 * self._meter.remaining / self._runs[0].cost_per_particle if self._runs else math.inf
-            count = int(max(min(self._wanted, affordable), FEWEST_SCOUTS))
-            self._runs.append(run := temper(self._meter, count, self._rng, self._meter.allowance(0.7), report))
-            self._points = fold(self._target, unfold(run.population.target, run.population.points, self._rng))
-        return self._points
+    def send(self, components: int, report: Report) -> None:
+        if len(self.points):
+            return
+        # Where the proposal needed many components, the posterior may well have more that few scouts would lose.
+        thorough = min(SCOUTS_PER_COMPONENT * components, THOROUGH_SCOUTS, self._meter.budget // 800)
+        self._wanted = max(self._wanted, thorough)
+        affordable = 0.4 * self._meter.remaining / self._runs[0].cost_per_particle if self._runs else math.inf
+        count = int(max(min(self._wanted, affordable), FEWEST_SCOUTS))
+        self._runs.append(run := temper(self._meter, count, self._rng, self._meter.allowance(0.7), report))
+        self.points = fold(self._target, unfold(run.population.target, run.population.points, self._rng))
 
     def renew(self) -> None:
         """The last scouts have shaped the next proposal, so it takes new ones, and more, to check it."""
-        self._points, self._wanted = None, 2 * self._wanted
+        self.points, self.strays, self._wanted = self.points[:0], 0.0, 2 * self._wanted
 
 
 def _diagnostics(meter: Metered, runs: list[Tempered], annealer: Annealer, sample: Weighted) -> dict[str, Any]:

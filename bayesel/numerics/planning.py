@@ -78,9 +78,9 @@ class Planner:
         kept, tolerance = 2 * self._settings.draws, self._settings.tolerance
         sample = annealer.forward(count, kept, report)
         for _ in range(MAX_EXTRA_BATCHES if annealer.temperatures == 1 and sample.effective_size else 1):
-            if not sample.effective_size or not 1 < (shortfall := (standard_error(sample) / tolerance) ** 2) < 50:
+            if not sample.effective_size or not 1 < (standard_error(sample) / tolerance) ** 2 < 50:
                 break
-            extra = int(len(sample.log_weights) * min(SAFETY * shortfall - 1, 3))
+            extra = int(len(sample.log_weights) * min(_growth(sample, tolerance**2 / SAFETY) - 1, 3))
             if sample.pareto_k > HOPELESS_PARETO_K or extra * annealer.cost > self._meter.remaining / 2:
                 break
             sample = sample.joined(annealer.forward(extra, kept, report))
@@ -104,6 +104,13 @@ class Planner:
 
 def standard_error(sample: Weighted) -> float:
     return math.hypot(sample.sampling_error, sample.unseen_share)
+
+
+def _growth(sample: Weighted, variance: float) -> float:
+    """The factor on the draws that would reach `variance`. One heavy weight's part falls with its square."""
+    bulk = max(sample.sampling_error**2 - sample.largest_share**2, 0)
+    heaviest = standard_error(sample) ** 2 - bulk
+    return (bulk + math.sqrt(bulk**2 + 4 * heaviest * variance)) / (2 * variance)
 
 
 def divergence(pilot: Weighted) -> float:

@@ -1,12 +1,14 @@
 """Improve a proposal from ever better draws of the posterior."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from bayesel.numerics.arrays import Array
 from bayesel.numerics.budget import Allowance, Metered
 from bayesel.numerics.importance import Annealer, Weighted
+from bayesel.numerics.learning import Learner, can_learn
 from bayesel.numerics.planning import FAIR_EFFICIENCY, SAFETY, Settings, divergence
 from bayesel.numerics.population import Population, drifted
 from bayesel.numerics.proposals.proposal import Proposal
@@ -19,6 +21,8 @@ FINAL_COMPONENTS, MAX_REFITS = 48, 12
 GOOD_EFFICIENCY, REWEIGHTING_FROM = 0.6, 0.003
 LONG_CHAINS, LONG_CHAINS_BELOW, EXPLORING_MOVES = 300, 0.5, 20
 CHAINS_PER_COMPONENT, HEAVY_ANCHORS = 50, 100
+MANY_COMPONENTS, BACKING_COMPONENTS = 4, 12
+NETWORKS_FROM = 7  # dimensions
 
 
 class Refiner:
@@ -28,6 +32,8 @@ class Refiner:
         self._pool_size = FIRST_POOL
         population.thorough = self._necked = _has_noise_neck(population)
         self._proposal: Proposal | None = None
+        self._learner: Learner | None = None
+        self._failures = 0
         self.pilot: Weighted  # plain importance weights from the proposal last returned
         self.fell_back = False  # whether a refit has been discarded
 
@@ -48,6 +54,8 @@ class Refiner:
         for _ in range(MAX_REFITS):
             if pilot is not None and (allowance.used_up or (self._good_enough(pilot) and not self._necked)):
                 break
+            if self._learner or (self._needs_network(best, pilot or self.pilot) and can_learn(population, allowance)):
+                return self._learnt(best, allowance, report)
             population.try_harder(FINAL_COMPONENTS)
             before = population.log_likelihood
             efficiency = (pilot or self.pilot).efficiency
@@ -89,6 +97,7 @@ class Refiner:
         """Prepare the next fit after a failed check."""
         population = self._population
         assert self._proposal is not None
+        self._failures += 1
         if heavy_tail:
             points = np.unique(sample.points, axis=0)
             heaviest = np.argsort(-population.mover(self._proposal, local=False).at(points).log_weight)
@@ -97,6 +106,23 @@ class Refiner:
         self._anchors = np.concatenate([self._anchors, missed])
         population.points = sample.draws(_chain_count(self._proposal), population.rng)
         population.adopt(population.rng.choice(missed, LONG_CHAINS // 4) if len(missed) else missed)
+
+    def _needs_network(self, proposal: Proposal, pilot: Weighted) -> bool:
+        """Whether the posterior has more shape than a few dozen components can follow."""
+        intricate = len(proposal.base.weights) >= MANY_COMPONENTS or self._failures >= 2
+        return intricate and len(proposal.base.discrete) >= NETWORKS_FROM and pilot.efficiency < FAIR_EFFICIENCY
+
+    def _learnt(self, proposal: Proposal, allowance: Allowance, report: Report) -> Proposal:
+        population = self._population
+        if self._learner is None:
+            population.try_harder()
+            population.effort = replace(population.effort, bends=False, components=BACKING_COMPONENTS)
+            population.points = self._chain_pool(proposal, 0, allowance)
+            proposal = population.fit(self._with_anchors(population.points.copy()), 0.4)
+            self._learner, self.fell_back = Learner(population), False
+        self._proposal = self._learner.improve(proposal, self._anchors, allowance, report)
+        self.pilot = Annealer(population.mover(self._proposal, local=False), 1).forward(10 * PILOT_DRAWS, 1)
+        return self._proposal
 
     def _chain_pool(self, proposal: Proposal, efficiency: float, allowance: Allowance) -> Array:
         population, states = self._population, list[Array]()

@@ -38,7 +38,7 @@ class Folded(Delegate):
         return result._replace(log_prior=result.log_prior + gain)
 
     def _keys(self, points: Array) -> Array:
-        return _by_component(self.relabelling, points)[:, :, self.key]
+        return by_component(self.relabelling, points)[:, :, self.key]
 
     def _inside(self, points: Array) -> Mask:
         return (np.diff(self._keys(points), axis=1) >= 0).all(axis=1)
@@ -95,26 +95,32 @@ def _is_symmetry(target: Target, relabelling: Relabelling, points: Array) -> boo
 
 def _best_key(target: Target, relabelling: Relabelling, points: Array) -> int | None:
     """The continuous quantity that best tells the components apart."""
-    ordered = np.sort(_by_component(relabelling, points), axis=1)
+    ordered = np.sort(by_component(relabelling, points), axis=1)
     gaps = np.diff(ordered, axis=1)
     separation = np.log(np.median(gaps, axis=0) / (gaps.std(axis=0) + 1e-300) + 1e-300).sum(axis=0)
     separation[np.flatnonzero(target.coordinates.discrete[relabelling.blocks[0]])] = -np.inf
     return int(np.argmax(separation)) if np.isfinite(separation).any() else None
 
 
-def _by_component(relabelling: Relabelling, points: Array) -> Array:
+def by_component(relabelling: Relabelling, points: Array) -> Array:
     """Of shape (points, components, quantities)."""
     ratios = points[:, relabelling.simplices]
     ratios = np.concatenate([ratios, -ratios.sum(axis=1, keepdims=True)], axis=1)
     return np.concatenate([points[:, relabelling.blocks], ratios], axis=2)
 
 
+def with_components(relabelling: Relabelling, points: Array, parts: Array) -> Array:
+    """A copy of `points` whose `by_component` is `parts`."""
+    result, plain = points.copy(), relabelling.blocks.shape[1]
+    result[:, relabelling.blocks] = parts[:, :, :plain]
+    result[:, relabelling.simplices] = parts[:, :-1, plain:]
+    return result
+
+
 def _relabel(relabelling: Relabelling, points: Array, orders: Indices) -> Array:
     """Each point with component ``orders[k]`` renamed k."""
-    moved = np.take_along_axis(_by_component(relabelling, points), orders[:, :, None], axis=1)
-    result, plain = points.copy(), relabelling.blocks.shape[1]
-    result[:, relabelling.blocks] = moved[:, :, :plain]
-    result[:, relabelling.simplices] = moved[:, :-1, plain:]
+    moved = np.take_along_axis(by_component(relabelling, points), orders[:, :, None], axis=1)
+    result = with_components(relabelling, points, moved)
     labels = points[:, relabelling.labels].astype(np.intp)
     result[:, relabelling.labels] = np.take_along_axis(orders.argsort(axis=1), labels, axis=1)
     return result

@@ -93,6 +93,9 @@ class Mixture:
             terms += np.stack([tables.log_mass(levels) for tables in self.tables])
         return terms, (odds + (DEGREES + dim) / (DEGREES + squares)) / (odds + 1), residuals
 
+    def describe(self) -> str:
+        return f"{len(self.weights)} component(s)"
+
     @cached_property
     def _inverses(self) -> Array:
         return np.linalg.inv(self.factors)

@@ -1,6 +1,6 @@
 """A proposal, and the choice among its forms by the density of held-out draws."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,41 +9,23 @@ from bayesel.numerics.proposals.affine import Affine, fit_standardising, fit_whi
 from bayesel.numerics.proposals.bending import fit_bend
 from bayesel.numerics.proposals.mixture import Mixture, growing_mixtures, standard_mixture
 from bayesel.numerics.proposals.recentring import fit_recentring
+from bayesel.numerics.proposals.relocation import Relocation, fit_relocation
 from bayesel.numerics.proposals.tails import fit_tails
-from bayesel.numerics.proposals.warp import PullBack, Sample, Warp
+from bayesel.numerics.proposals.warp import Chain, Sample, Warp
+from bayesel.numerics.symmetry import Folded
 from bayesel.numerics.target import Coordinates, Target
 
 MAX_BENDS = 3
 SMALLEST_GAIN = 0.003  # in held-out log density per draw
 COMPONENT_COST = 0.0015  # likewise; each component slows every later evaluation
 LEADING_AXES = 6
+WHITENING_WARPS = 2  # with which every fit ends
 
 
 @dataclass(frozen=True, eq=False)
-class Proposal:
-    warps: tuple[Warp, ...]  # the first acts on the target's points
+class Proposal(Chain):
     base: Mixture
-
-    def inward(self, x: Array) -> tuple[Array, Array]:
-        total = np.zeros(len(x))
-        for warp in self.warps:
-            x, log_det = warp.inward(x)
-            total += log_det
-        return x, total
-
-    def outward(self, z: Array) -> tuple[Array, Array, PullBack]:
-        total, steps = np.zeros(len(z)), []
-        for warp in reversed(self.warps):
-            z, log_det, step = warp.outward(z)
-            total += log_det
-            steps.append(step)
-
-        def pull_back(gradient: Array) -> Array:
-            for step in reversed(steps):
-                gradient = step(gradient)
-            return gradient
-
-        return z, total, pull_back
+    relocation: Relocation | None = None  # a move for exchangeable components, fitted to the same draws
 
     def log_density(self, x: Array) -> Array:
         z, log_det = self.inward(x)
@@ -55,7 +37,7 @@ class Proposal:
 
     def describe(self) -> str:
         kinds = [type(warp).__name__.lower() for warp in self.warps if not isinstance(warp, Affine)]
-        return ", ".join([*kinds, f"{len(self.base.weights)} component(s)"])
+        return ", ".join([*kinds, self.base.describe()])
 
 
 @dataclass(frozen=True)
@@ -64,6 +46,7 @@ class Effort:
 
     gradients: bool = False
     warps: bool = False
+    bends: bool = True  # among the warps
     components: int = 1
 
 
@@ -88,6 +71,7 @@ def fit_proposal(
         if target.hierarchy.children.size:
             recentred = start.then(fit_recentring(target, points, temperature, rng))
             best = best.or_better(recentred.standardised())
+    if effort.warps and effort.bends:
         for _ in range(MAX_BENDS):
             if (bent := best.improved_by(fit_bend(best.draft.training))) is best:
                 break
@@ -95,9 +79,12 @@ def fit_proposal(
         best = best.improved_by(fit_tails(best.draft.training))
     results = [best.mixed(effort.components)]
     # Warps suit one mode; between separate modes they can do more harm than good.
-    if best is not plain and len(results[0][1].base.weights) > 1:
+    if best is not plain and (len(results[0][1].base.weights) > 1 or isinstance(target, Folded)):
         results.append(plain.mixed(effort.components))
-    return max(results, key=lambda result: result[0])[1]
+    _, proposal = max(results, key=lambda result: result[0])
+    if effort.components > 1 and isinstance(target, Folded):
+        return replace(proposal, relocation=fit_relocation(target, points, rng))
+    return proposal
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,34 @@ class Warp(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class Chain:
+    """Several warps as one. The first acts on the target's points."""
+
+    warps: tuple[Warp, ...]
+
+    def inward(self, x: Array) -> tuple[Array, Array]:
+        total = np.zeros(len(x))
+        for warp in self.warps:
+            x, log_det = warp.inward(x)
+            total += log_det
+        return x, total
+
+    def outward(self, z: Array) -> tuple[Array, Array, PullBack]:
+        total, steps = np.zeros(len(z)), []
+        for warp in reversed(self.warps):
+            z, log_det, step = warp.outward(z)
+            total += log_det
+            steps.append(step)
+
+        def pull_back(gradient: Array) -> Array:
+            for step in reversed(steps):
+                gradient = step(gradient)
+            return gradient
+
+        return z, total, pull_back
+
+
+@dataclass(frozen=True, eq=False)
 class Sample:
     """Equally weighted draws to fit to."""
 
