@@ -6,8 +6,12 @@ from bayesel import families
 from bayesel.comparison.average import Average
 from bayesel.comparison.bayes_factor import BayesFactor
 from bayesel.comparison.compare import compare
+from bayesel.comparison.curve import EvidenceCurve, evidence_curve
 from bayesel.comparison.loading import load
 from bayesel.comparison.result import Comparison
+from bayesel.comparison.selection import selection_study
+from bayesel.comparison.selection_result import SelectionStudy
+from bayesel.comparison.sensitivity_result import PriorSensitivity
 from bayesel.comparison.validation import cross_validate
 from bayesel.comparison.validation_result import CrossValidation
 from bayesel.criteria.bootstrap import Bootstrap
@@ -39,14 +43,18 @@ __all__ = [
     "CrossValidation",
     "DataMismatchError",
     "Evidence",
+    "EvidenceCurve",
     "HypothesisTest",
     "LinearRestriction",
     "MaximumLikelihood",
+    "PriorSensitivity",
+    "SelectionStudy",
     "Subsets",
     "UndefinedScoreError",
     "compare",
     "cross_validate",
     "evidence",
+    "evidence_curve",
     "f_test",
     "families",
     "likelihood_ratio_test",
@@ -58,6 +66,7 @@ __all__ = [
     "plot_inclusion",
     "plot_smc",
     "score_test",
+    "selection_study",
     "subsets",
     "waic",
     "wald_test",

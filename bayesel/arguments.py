@@ -1,6 +1,6 @@
 """Checks of the plain arguments that many public calls share."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence, Set
 from numbers import Integral, Real
 
 import numpy as np
@@ -25,6 +25,19 @@ def check_count(name: str, value: object, least: int = 1) -> int:
     if not whole or not isinstance(value, Real) or value < least:
         raise BayeselError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(float(value))
+
+
+def check_counts(name: str, values: object) -> list[int]:
+    """The distinct values, in rising order."""
+    return sorted({check_count(f"Each of `{name}`", value) for value in listed(name, values)})
+
+
+def listed(name: str, values: object) -> list[object]:
+    """The entries of a list, array, Series or range of numbers, or a lone number."""
+    entries = list(values) if isinstance(values, Iterator | Set) else np.ravel(np.array(values, dtype=object)).tolist()
+    if not entries:
+        raise BayeselError(f"{name} is empty. Give at least one number.")
+    return entries
 
 
 def check_positive(name: str, value: object) -> float:

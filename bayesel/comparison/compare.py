@@ -55,7 +55,7 @@ def compare(
 
     An interrupt is raised again with a `Comparison` of the finished models, or None, as its `partial`.
     """
-    models, chosen = checked_models(models), _checked_criteria(criteria)
+    models, chosen = checked_models(models), checked_criteria(criteria)
     if estimators := [name for name, model in models.items() if is_density_estimator(model)]:
         raise BayeselError(
             f"Model {quoted(estimators)} is a density estimator. It has no prior, so no evidence, and AIC and BIC do "
@@ -90,7 +90,7 @@ def checked_models(models: Mapping[str, Any]) -> dict[str, Any]:
     return {str(name): model for name, model in models.items()}
 
 
-def _checked_criteria(criteria: Iterable[str] | None) -> tuple[str, ...]:
+def checked_criteria(criteria: Iterable[str] | None) -> tuple[str, ...]:
     chosen = tuple(CRITERIA if criteria is None else [criteria] if isinstance(criteria, str) else criteria)
     for name in chosen or ("",):
         check_choice("Each of `criteria`", name, CRITERIA)

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,9 +12,12 @@ from arviz_stats.utils import ELPDData
 from bayesel.arguments import check_choice
 from bayesel.comparison.average import Average
 from bayesel.comparison.bayes_factor import BayesFactor
+from bayesel.comparison.bic_gap import split_gaps
 from bayesel.comparison.display import as_html, as_text
 from bayesel.comparison.posteriors import Posteriors
 from bayesel.comparison.scoring import Scores
+from bayesel.comparison.sensitivity import SCALES, prior_sensitivity
+from bayesel.comparison.sensitivity_result import PriorSensitivity
 from bayesel.comparison.storage.layout import Saved, write_saved
 from bayesel.comparison.storage.netcdf import FilePath, checked_path
 from bayesel.comparison.verdict import verdict
@@ -114,6 +117,29 @@ class Comparison:
         )
         with working(False):
             write_saved(checked_path("path", path), saved)
+
+    def bic_gap(self) -> pd.DataFrame:
+        """Each model's exact log evidence less BIC's (`gap`), as `prior` + `curvature` + `remainder`.
+
+        The first two are the terms that BIC drops, and do not shrink as n grows.
+        """
+        self._lacking("bic")
+        lacking = self._lacking("evidence")
+        self._warn_if_doubted("evidence", [name for name in self.table.index if name not in lacking])
+        with working(False):
+            return split_gaps(self.table, self.idata.scorer)
+
+    def prior_sensitivity(
+        self,
+        scales: Iterable[float] = SCALES,
+        *,
+        var_names: str | Iterable[str] | None = None,
+        progressbar: bool = True,
+    ) -> PriorSensitivity:
+        """Evidence and probabilities as the widths of the priors, all or `var_names`, are multiplied by each scale."""
+        self._require("evidence", self._lacking("evidence"))
+        scorers = {name: self.idata.scorer(name) for name in self.table.index}
+        return prior_sensitivity(scorers, self.model_priors, scales, var_names, progressbar)
 
     def __repr__(self) -> str:
         return as_text(self.table, self._verdict(), self.notes)

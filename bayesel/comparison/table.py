@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from bayesel.comparison.scoring import Scores
-from bayesel.comparison.weighting import CRITERIA, log_weights, probability_errors
-from bayesel.numerics.weights import normalise
+from bayesel.comparison.weighting import CRITERIA, log_weights, with_probabilities
 
 COLUMNS = (
     *("probability", "probability_se", "log_evidence", "log_evidence_se"),
@@ -22,10 +21,7 @@ def table_of(scores: Mapping[str, Scores], criteria: tuple[str, ...], priors: pd
     for count in ("n_params", "n_obs"):
         if table[count].notna().all():
             table[count] = table[count].astype(int)
-    logs = log_weights(table, CRITERIA["evidence"], priors)
-    if logs.notna().all():
-        table["probability"] = probabilities = normalise(logs.to_numpy())
-        table["probability_se"] = probability_errors(probabilities, table["log_evidence_se"].to_numpy())
+    table = with_probabilities(table, priors)
     order = log_weights(table, CRITERIA[criteria[0]], priors).sort_values(ascending=False, kind="stable").index
     wanted = {column for name in criteria for column in CRITERIA[name].columns}
     return table.loc[order, [column for column in COLUMNS if column in wanted]]

@@ -63,6 +63,16 @@ def log_weights(table: pd.DataFrame, criterion: Criterion, priors: pd.Series) ->
     return (scores + np.log(priors.where(priors > 0))).where(priors > 0, -np.inf)
 
 
+def with_probabilities(table: pd.DataFrame, priors: pd.Series) -> pd.DataFrame:
+    """From the table's log evidences; NaN throughout if one that matters is missing."""
+    logs = log_weights(table, CRITERIA["evidence"], priors)
+    if logs.isna().any():
+        return table.assign(probability=np.nan, probability_se=np.nan)
+    probabilities = normalise(logs.to_numpy())
+    errors = probability_errors(probabilities, table["log_evidence_se"].to_numpy())
+    return table.assign(probability=probabilities, probability_se=errors)
+
+
 def probability_errors(probabilities: Array, log_evidence_errors: Array) -> Array:
     """Monte Carlo errors of posterior probabilities, by the delta method."""
     parts = np.where(probabilities > 0, probabilities * log_evidence_errors, 0) ** 2

@@ -13,19 +13,18 @@ from arviz_stats.utils import ELPDData, ELPDDataLOO
 
 from bayesel.criteria.options import Options
 from bayesel.criteria.sampling import Sampled, integrate_path
+from bayesel.criteria.support import SupportLimits
 from bayesel.errors import UndefinedScoreError, quoted
-from bayesel.model.subject import Subject
+from bayesel.model.subject import BLOCK_VALUES, Subject
 from bayesel.numerics.arrays import Array, Indices, Mask
 from bayesel.numerics.weights import log_mean_exp, log_sum_exp
 from bayesel.progress import Report, silent
 
-BLOCK_VALUES = 2_000_000  # draws × observations held at once
 MOST_VALUES, FEWEST_DRAWS = 1e8, 1000  # draws are thinned when observations are very many
 ALWAYS_SMOOTHED, HARMLESS_RANGE = (5000, 1.0)  # beyond so many observations, near-equal weights are left as they are
 LARGEST_WAIC_VARIANCE = 0.4
 REFIT_WORK, FEWEST_REFITS, MOST_REFITS = 2e10, 3, 30
 REFIT_TOLERANCE = 0.02
-PROBES = 500
 
 
 @dataclass(kw_only=True, repr=False)
@@ -100,7 +99,9 @@ def loo(sampled: Sampled, units: Units, options: Options, report: Report) -> Elp
         report("LOO", sum(len(part[0]) for part in parts) / units.count / 2)
     elpd, pareto_k, fit = map(np.concatenate, zip(*parts, strict=True))
     good_k = min(1 - 1 / math.log10(len(points)), 0.7)
-    pareto_k[_limits_support(subject, points, units)] = np.inf
+    for entries in SupportLimits(subject, points).sets:
+        if len(owners := np.unique(units.labels[entries])) == 1:
+            pareto_k[owners] = np.inf
     failed = np.argsort(-pareto_k)[: np.sum(pareto_k > good_k)]
     for done, unit in enumerate(chosen := failed[: _affordable_refits(sampled)]):
         report("refitting for LOO", 0.5 + done / len(chosen) / 2)
@@ -149,22 +150,6 @@ def _smoothed(block: Array, always: bool) -> tuple[Array, Array]:
         elif -block[unit].min() + elpd[unit] > np.log(block.shape[1] / 20):  # one draw has a twentieth of the weight
             pareto_k[unit] = np.inf
     return elpd, pareto_k
-
-
-def _limits_support(subject: Subject, points: Array, units: Units) -> Mask:
-    """Units that alone rule out parameter values, which no reweighting of the draws could bring back."""
-    smooth, centre = ~subject.space.coordinates.discrete, points.mean(axis=0)
-    wide = np.where(smooth, centre + np.linspace(1, 2, len(points))[:, None] * (points - centre), points)[
-        -PROBES * 8 :: 8
-    ]
-    log_prior, log_likelihood = subject.density.log_densities(wide)
-    limiting = np.zeros(units.count, bool)
-    if len(wide := wide[np.isfinite(log_prior) & np.isinf(log_likelihood)]):
-        impossible = np.concatenate([~np.isfinite(block) for block in units.blocks(subject, wide)])
-        # The fewest units that rule out any probe are the ones on the boundary.
-        culprits = impossible[:, np.argmin(impossible.sum(axis=0))]
-        limiting = impossible[:, impossible.sum(axis=0) == 1].any(axis=1) | (culprits & (culprits.sum() <= 3))
-    return limiting
 
 
 def _affordable_refits(sampled: Sampled) -> int:

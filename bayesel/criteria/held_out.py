@@ -7,9 +7,10 @@ import numpy as np
 
 from bayesel.criteria.folds import Fold, Members
 from bayesel.criteria.scorer import Scorer
-from bayesel.criteria.training import BLOCK_VALUES, Estimates, Posteriors, Trained
+from bayesel.criteria.training import Estimates, Posteriors, Trained
 from bayesel.errors import BayeselError, UndefinedScoreError
 from bayesel.model.means import Means
+from bayesel.model.subject import BLOCK_VALUES
 from bayesel.numerics.arrays import Array, Indices
 from bayesel.numerics.weights import log_sum_exp
 

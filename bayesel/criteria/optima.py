@@ -100,11 +100,16 @@ class MaximumLikelihood:
 
 def laplace(subject: Subject, starts: Starts, rng: np.random.Generator) -> tuple[float, tuple[str, ...]]:
     """The log integral of the Gaussian at the highest mode, and any doubt about it."""
+    return laplace_of(subject, lambda: _search(subject, objective_of(subject.density, with_prior=True), starts, rng))
+
+
+def laplace_of(subject: Subject, search: Callable[[], list[Optimum]]) -> tuple[float, tuple[str, ...]]:
+    """As `laplace`, with a `search` for the local maxima of the joint density, highest first."""
     if discrete := [parameter.name for parameter in subject.space.parameters if parameter.discrete]:
         raise UndefinedScoreError(
             f"Laplace's approximation is undefined, because {quoted(discrete)} is discrete. Use the exact evidence."
         )
-    optima = _search(subject, objective_of(subject.density, with_prior=True), starts, rng)
+    optima = search()
     bounded = [optimum for optimum in optima if optimum.shape is not Shape.UNBOUNDED]
     peaks = distinct_peaks(bounded)
     # A funnel's neck is always higher, but holds no mass; a peak away from it still serves.
@@ -120,15 +125,14 @@ def laplace(subject: Subject, starts: Starts, rng: np.random.Generator) -> tuple
 
 
 def maximum_likelihood(subject: Subject, starts: Starts, rng: np.random.Generator) -> MaximumLikelihood:
-    require_fixed_parameters(subject)
-    identified = require_identified(subject, _ordinary_points(subject, rng))
+    identified = require_maximum_likelihood(subject, rng)
     objective, mixture = objective_of(subject.density, with_prior=False), is_mixture(subject)
     if (search := subject.candidate.search) is not None:
-        best, *_ = optima = _own_search(subject, search, objective, rng)
+        optima = _own_search(subject, search, objective, rng)
     else:
         optima = _search(subject, objective, starts, rng)
-        best = best_of(subject, optima, starts)
-    notes = [*_irregularity(subject, objective, best, optima[-1].point, identified, mixture), *_count_notes(subject)]
+    best, notes = checked_maximum(subject, objective, optima, starts, identified)
+    notes += _count_notes(subject)
     if mixture:
         notes.append("AIC and BIC of a mixture are customary, but their theory fails: its information can be singular.")
     estimates = {name: x[0] for name, x in subject.estimates(best.point[None]).items()}
@@ -137,6 +141,20 @@ def maximum_likelihood(subject: Subject, starts: Starts, rng: np.random.Generato
     fit = Fit(subject, best, not mixture and len(distinct_peaks(optima)) <= 1, starts.draws)
     notes += subject.candidate.notes
     return MaximumLikelihood(best.value, subject.space.dim, subject.n_obs, *datasets, tuple(notes), fit=fit)
+
+
+def require_maximum_likelihood(subject: Subject, rng: np.random.Generator) -> bool:
+    """Refuse a model whose structure rules it out. Returns whether its parameters are known to be identified."""
+    require_fixed_parameters(subject)
+    return require_identified(subject, _ordinary_points(subject, rng))
+
+
+def checked_maximum(
+    subject: Subject, objective: Objective, optima: list[Optimum], starts: Starts, identified: bool
+) -> tuple[Optimum, list[str]]:
+    """The maximum that counts, and a note if it has no standard errors. Raises where there is none."""
+    best = best_of(subject, optima, starts)
+    return best, _irregularity(subject, objective, best, optima[-1].point, identified, is_mixture(subject))
 
 
 def best_of(subject: Subject, optima: list[Optimum], starts: Starts) -> Optimum:

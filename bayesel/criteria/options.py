@@ -28,8 +28,11 @@ class Options:
         """A stream of its own for each purpose, so that no score depends on which others were asked for."""
         return np.random.default_rng(self.renamed(purpose).entropy)
 
+    def keyed(self, *numbers: int) -> "Options":
+        return replace(self, entropy=(*self.entropy, *numbers))
+
     def renamed(self, name: str) -> "Options":
-        return replace(self, entropy=(*self.entropy, zlib.crc32(name.encode(errors="replace"))))
+        return self.keyed(zlib.crc32(name.encode(errors="replace")))
 
 
 def checked_options(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from bayesel.errors import BayeselError, UndefinedScoreError, quoted
 from bayesel.model.density import Density
 from bayesel.model.posterior import Posterior, read_draws, unusable_because
 from bayesel.model.subject import Subject
+from bayesel.numerics.arrays import Mask
 from bayesel.numerics.integration import Integral, integrate
 from bayesel.numerics.planning import Settings
 from bayesel.numerics.supplied import integrate_from_draws
@@ -32,15 +34,10 @@ class Sampled:
 
 
 def sample_posterior(subject: Subject, options: Options, report: Report) -> Sampled:
-    settings, rng, idata = options.settings, options.generator("posterior"), subject.candidate.idata
+    settings, rng, idata = posterior_settings(subject, options), options.generator("posterior"), subject.candidate.idata
     if not subject.space.dim:
-        points = np.empty((settings.draws, 0))
-        log_value = float(np.sum(subject.density.log_densities(points[:1])))
-        if log_value == -math.inf:
-            raise _impossible_data(subject, "their density is zero")
-        return Sampled(Integral(log_value, 0.0, points), Posterior(subject, points, _seed(rng)), "exact")
-    if subject.unverified:  # leave room for the error of the prior's integral
-        settings = replace(settings, tolerance=settings.tolerance * math.sqrt(1 - PRIOR_TOLERANCE_SHARE**2))
+        integral = integrate_posterior(subject, settings, rng, report)
+        return Sampled(integral, Posterior(subject, integral.draws, _seed(rng)), "exact")
     obstacle, notes = unusable_because(idata), []
     if options.method == "bridge" and obstacle:
         raise BayeselError(f"bridge sampling needs posterior draws, but {obstacle}. Use method='smc'.")
@@ -53,11 +50,30 @@ def sample_posterior(subject: Subject, options: Options, report: Report) -> Samp
                 return Sampled(integral, Posterior(subject, points, _seed(rng), idata), "bridge")
             obstacle = f"bridge sampling failed a check. {integral.doubts[0]}"
         notes.append(f"The draws in `idata` were set aside and SMC was used instead, because {obstacle.rstrip('.')}.")
+    integral = integrate_posterior(subject, settings, rng, report)
+    return Sampled(integral, Posterior(subject, integral.draws, _seed(rng)), "smc", tuple(notes))
+
+
+def posterior_settings(subject: Subject, options: Options) -> Settings:
+    """With room left for the error of the prior's integral, if that has any."""
+    share = math.sqrt(1 - PRIOR_TOLERANCE_SHARE**2) if subject.space.dim and subject.unverified else 1
+    return replace(options.settings, tolerance=options.settings.tolerance * share)
+
+
+def integrate_posterior(
+    subject: Subject, settings: Settings, rng: np.random.Generator, report: Report, left_out: Mask | None = None
+) -> Integral:
+    """From the prior, and without the entries of the pointwise likelihood that `left_out` marks."""
+    if not subject.space.dim:
+        points = np.empty((settings.draws, 0))
+        log_value = float(np.sum(subject.density_without(left_out).log_densities(points[:1])))
+        if log_value == -math.inf:
+            raise _impossible_data(subject, "their density is zero")
+        return Integral(log_value, 0.0, points)
     try:
-        integral = integrate_path(subject.posterior_path, settings, rng, report)
+        return integrate_path(partial(subject.posterior_path, left_out=left_out), settings, rng, report)
     except NoStartError as error:
         raise _impossible_data(subject, str(error)) from error
-    return Sampled(integral, Posterior(subject, integral.draws, _seed(rng)), "smc", tuple(notes))
 
 
 def integrate_path(

@@ -6,7 +6,6 @@ run from the prior. Each targets exactly the posterior given the training data a
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -15,6 +14,7 @@ import numpy as np
 from bayesel.criteria.optima import Starts, best_of
 from bayesel.criteria.sampling import integrate_path
 from bayesel.criteria.scorer import Scorer
+from bayesel.criteria.support import SupportLimits
 from bayesel.errors import UndefinedScoreError
 from bayesel.model.subject import Subject
 from bayesel.model.variation import masked_likelihood
@@ -27,7 +27,6 @@ from bayesel.numerics.refitting import Objectives
 from bayesel.numerics.weights import log_sum_exp
 from bayesel.progress import silent
 
-BLOCK_VALUES = 2_000_000
 EVEN_EFFICIENCY, LEAST_EFFICIENCY, LARGEST_PARETO_K = 0.95, 0.3, 0.6
 REFIT_TOLERANCE = 0.05  # of an evidence that is not used; the draws are what matters
 PROBES, MARGIN = 500, 3.0
@@ -42,13 +41,6 @@ class Trained:
     doubts: tuple[str, ...] = ()
 
 
-def _pointwise_blocks(subject: Subject, points: Array, entries: Indices) -> Iterator[Array]:
-    """The log likelihood of a few entries at a time, as (points, entries)."""
-    step = max(BLOCK_VALUES // max(len(points), 1), 1)
-    for start in range(0, len(entries) if len(points) else 0, step):
-        yield np.fmax(subject.pointwise(points, entries[start : start + step]), -np.inf)
-
-
 class Posteriors:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._subject, self._rng = scorer, scorer.subject, scorer.options.generator("folds")
@@ -58,7 +50,7 @@ class Posteriors:
     def without(self, left_out: Indices) -> Trained:
         if not self._subject.space.dim:
             return Trained(self._points[:1], np.zeros(1))
-        if not self._doubts and not self._limits_support(left_out):
+        if not self._doubts and not self._limits.lifted_by(left_out):
             with np.errstate(invalid="ignore"):
                 if found := self._reweighted(left_out) or self._moved(left_out):
                     return found
@@ -71,8 +63,8 @@ class Posteriors:
         """If need be, after shifting the draws by their covariance with the log weights, as suits a Gaussian."""
         points, (remote, remote_density), density = self._points, self._remote, self._density
         for shifts_left in reversed(range(SHIFTS + 1)):
-            density = density - self._summed(points, left_out)
-            found = self._checked(points, density, remote_density - self._summed(remote, left_out))
+            density = density - self._subject.summed(points, left_out)
+            found = self._checked(points, density, remote_density - self._subject.summed(remote, left_out))
             if found or not shifts_left or not np.isfinite(density).all():
                 break
             shift = (density - self._density) @ (points - points.mean(axis=0)) / len(points)
@@ -92,7 +84,9 @@ class Posteriors:
         old, new = (np.linalg.qr(optimum.basis.T, mode="r") for optimum in (mode, moved))
         stretch = np.linalg.solve(old * np.sign(np.diag(old))[:, None], new * np.sign(np.diag(new))[:, None])
         points, remote = (moved.point + (x - mode.point) @ stretch for x in (self._points, self._remote[0]))
-        return self._checked(points, *(self._log_joint(x) - self._summed(x, left_out) for x in (points, remote)))
+        return self._checked(
+            points, *(self._log_joint(x) - self._subject.summed(x, left_out) for x in (points, remote))
+        )
 
     def _checked(self, points: Array, density: Array, remote_density: Array) -> Trained | None:
         """None if the weights are uneven, or the training data favour a place that no draw is near."""
@@ -109,9 +103,6 @@ class Posteriors:
     def _log_joint(self, points: Array) -> Array:
         return np.add(*self._subject.density.log_densities(points)) if len(points) else np.empty(0)
 
-    def _summed(self, points: Array, entries: Indices) -> Array:
-        return np.sum([x.sum(axis=1) for x in _pointwise_blocks(self._subject, points, entries)], axis=0)
-
     @cached_property
     def _remote(self) -> tuple[Array, Array]:
         """Prior draws far below every posterior draw, and their densities."""
@@ -120,23 +111,9 @@ class Posteriors:
         remote = np.isfinite(density) & (density < self._density.min() - MARGIN)
         return points[remote], density[remote]
 
-    def _limits_support(self, left_out: Indices) -> bool:
-        """Whether these entries alone rule out parameter values, which no reweighting could bring back."""
-        probes, impossible = self._ruled_out
-        return bool(len(probes) and np.any(self._impossible_entries(probes, left_out) == impossible))
-
-    def _impossible_entries(self, points: Array, entries: Indices) -> Array:
-        return np.sum([np.isinf(x).sum(axis=1) for x in _pointwise_blocks(self._subject, points, entries)], axis=0)
-
     @cached_property
-    def _ruled_out(self) -> tuple[Array, Array]:
-        """Points just beyond the draws that only the likelihood excludes, and by how many entries."""
-        points = self._points[:: max(len(self._points) // PROBES, 1)]
-        outward = np.linspace(0, 1, len(points))[:, None] * (points - points.mean(axis=0))
-        probes = points + outward * ~self._subject.space.coordinates.discrete
-        log_prior, log_likelihood = self._subject.density.log_densities(probes)
-        probes = probes[np.isfinite(log_prior) & np.isinf(log_likelihood)]
-        return probes, self._impossible_entries(probes, np.arange(self._subject.n_units)) if len(probes) else probes
+    def _limits(self) -> SupportLimits:
+        return SupportLimits(self._subject, self._points)
 
     @cached_property
     def _objectives(self) -> Objectives:

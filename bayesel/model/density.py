@@ -61,6 +61,11 @@ class Density:
         arguments = self.space.split(point[None])
         return self._prior_program.work(*arguments) + self._likelihood_program.work(*arguments)
 
+    def share_likelihood(self, other: "Density") -> None:
+        """Use what `other` has built for the same likelihood in the same coordinates."""
+        for name in ("likelihood_graphs", "_likelihood_total", "_likelihood_program"):
+            setattr(self, name, getattr(other, name))
+
     def relabellings(self) -> Iterator[Relabelling]:
         return relabellings(self.space)
 

@@ -15,7 +15,7 @@ from pymc.logprob.transforms import Transform
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.compile import SharedVariable
 from pytensor.graph import Variable
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, explicit_graph_inputs
 from pytensor.xtensor import as_xtensor
 from pytensor.xtensor.type import XTensorType
 
@@ -134,12 +134,8 @@ class ModelGraph:
             free = pt.tensor(dtype="float64", shape=value.type.shape)
             graphs = free.astype(value.dtype), value.astype("float64"), pt.constant(np.float64(0))
             return Parameter(rv.name, value, free, distribution, None, *graphs, parents)
-        unconstrained = transform.forward(argument, *inputs)
-        free = pt.tensor(dtype="float64", shape=static_shape(unconstrained))
-        labelled = named_like(unconstrained, free)
-        constrained = pt.specify_shape(lower_dims(transform.backward(labelled, *inputs)), value.type.shape)
-        log_jacobian = lower_dims(transform.log_jac_det(labelled, *inputs)).sum()
-        graphs = constrained.astype(value.dtype), lower_dims(unconstrained), log_jacobian
+        free = pt.tensor(dtype="float64", shape=static_shape(transform.forward(argument, *inputs)))
+        graphs = transform_graphs(transform, argument, free, inputs)
         return Parameter(rv.name, value, free, distribution, transform, *graphs, parents)
 
     def _log_densities(self) -> dict[str, Variable]:
@@ -168,11 +164,27 @@ class ModelGraph:
         return densities
 
 
+def transform_graphs(
+    transform: Transform, value: Variable, free: Variable, inputs: Sequence[Variable]
+) -> tuple[Variable, Variable, Variable]:
+    """`value` from `free`, `free` from `value`, and the log Jacobian, given the `inputs` of a distribution."""
+    unconstrained = transform.forward(value, *inputs)
+    labelled = named_like(unconstrained, free)
+    constrained = pt.specify_shape(lower_dims(transform.backward(labelled, *inputs)), value.type.shape)
+    log_jacobian = lower_dims(transform.log_jac_det(labelled, *inputs)).sum()
+    return constrained.astype(value.dtype), lower_dims(unconstrained), log_jacobian
+
+
 def evaluate(graph: Variable) -> np.ndarray:
     """The value of a graph that depends on no parameter."""
     if graph.owner is None:
         return np.array(graph.data)
     return np.array(Program([pt.scalar()], simplify([graph]))(np.zeros(1))[0][0])
+
+
+def constant_value(graph: Variable) -> np.ndarray | None:
+    """None if the graph depends on a parameter."""
+    return None if any(True for _ in explicit_graph_inputs([graph])) else evaluate(graph)
 
 
 def constant_like(container: Variable, values: Any) -> Variable:

@@ -41,7 +41,7 @@ def require_identified(subject: Subject, points: Array) -> bool:
     """
     if any(term.distribution is None for term in subject.terms) or not subject.space.dim:
         return False
-    graphs = [graph for term in subject.terms for graph in _settings(term.distribution)]
+    graphs = [graph for term in subject.terms for graph in distribution_settings(term.distribution)]
     if not graphs:
         return False
     program, unidentified = subject.space.program(graphs), None
@@ -94,7 +94,7 @@ def is_mixture(subject: Subject) -> bool:
     )
 
 
-def _settings(distribution: Variable) -> list[Variable]:
+def distribution_settings(distribution: Variable) -> list[Variable]:
     """The arguments of a distribution, and of those inside it, that depend on parameters."""
     arguments = [x for drawn in ancestors([distribution]) if is_random(drawn) for x in drawn.owner.inputs]
     return [

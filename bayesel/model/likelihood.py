@@ -10,14 +10,13 @@ from pymc.distributions.censored import CensoredRV
 from pymc.distributions.mixture import _HurdleRV
 from pymc.logprob.transforms import Transform
 from pytensor.graph import Variable
-from pytensor.graph.traversal import explicit_graph_inputs
 
 from bayesel.errors import BayeselError
 from bayesel.model.audit import is_improper
 from bayesel.model.backend.rewriting import static_shape, substitute
 from bayesel.model.candidate import Candidate
 from bayesel.model.distributions import arguments, family, whole_of_partly_observed
-from bayesel.model.graph import ModelGraph, evaluate
+from bayesel.model.graph import ModelGraph, constant_value, evaluate
 from bayesel.model.missing import Gaps
 from bayesel.numerics.arrays import Array, Indices
 
@@ -78,7 +77,7 @@ def count_observations(terms: list[Term]) -> int | None:
     """The n of BIC: independent units, or the trials of a lone binomial or multinomial."""
     if sum(term.size for term in terms) == 1 and (distribution := terms[0].distribution) is not None:
         counted = family(distribution) in ("binomial", "beta_binomial", "multinomial", "dirichlet_multinomial")
-        if counted and (trials := _constant_value(arguments(distribution)[0])) is not None:
+        if counted and (trials := constant_value(arguments(distribution)[0])) is not None:
             return int(trials.sum())
     counts = [term.n_obs for term in terms if term.n_obs is not None]
     return sum(counts) if len(counts) == len(terms) else None
@@ -128,16 +127,12 @@ def _measures(distribution: Variable, values: np.ndarray) -> np.ndarray:
         measures[values == 0] = Measure.MASS
     if isinstance(whole.owner.op, CensoredRV):
         for bound, measure in zip(whole.owner.inputs[1:], (Measure.LEFT_CENSORED, Measure.RIGHT_CENSORED), strict=True):
-            if (limit := _constant_value(bound)) is not None:
+            if (limit := constant_value(bound)) is not None:
                 if missing is not None:
                     seen = ~evaluate(missing)
                     limit = np.broadcast_to(limit, seen.shape)[seen]
                 measures[values == limit] = measure
     return measures.ravel()
-
-
-def _constant_value(graph: Variable) -> np.ndarray | None:
-    return None if any(True for _ in explicit_graph_inputs([graph])) else evaluate(graph)
 
 
 def _potential_terms(graph: ModelGraph, names: list[str], candidate: Candidate) -> list[Term]:

@@ -12,10 +12,10 @@ from bayesel.model.backend.rewriting import inline, simplify
 from bayesel.model.backend.rows import take_rows
 from bayesel.model.likelihood import Term
 from bayesel.model.simulation import simulator
-from bayesel.model.subject import Subject
+from bayesel.model.subject import BLOCK_VALUES, Subject
 from bayesel.numerics.arrays import Array, Indices
 
-BLOCK_VALUES, KEPT_VALUES = 2_000_000, 20_000_000
+KEPT_VALUES = 20_000_000
 
 
 class Means:

@@ -66,6 +66,10 @@ class Space:
     def unconstrain(self, values: Mapping[str, np.ndarray]) -> Array:
         return self.join(self._from_values(*(values[p.name].astype(p.value.dtype) for p in self.parameters)))
 
+    def log_jacobian(self, points: Array) -> Array:
+        """Of `constrain`, in the measure of the priors' densities."""
+        return self.program([pt.add(np.float64(0), *(p.log_jacobian for p in self.parameters))])(*self.split(points))[0]
+
     @cached_property
     def coordinates(self) -> Coordinates:
         discrete, transformed = np.zeros(self.dim, bool), np.zeros(self.dim, bool)

@@ -1,5 +1,6 @@
 """One model, audited and ready to be scored."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +23,7 @@ from bayesel.model.space import Space, Values
 from bayesel.numerics.arrays import Array, Indices, Mask
 
 ORDINARY_SIZE = 15  # of a log or logit, within which floating point loses nothing
+BLOCK_VALUES = 2_000_000  # draws × observations held at once
 
 
 class Subject:
@@ -49,8 +51,17 @@ class Subject:
     @cached_property
     def density(self) -> Density:
         """The model's own prior and likelihood."""
-        prior = [term for parameter in self.space.parameters for term in self._prior_terms(parameter)]
-        return Density(self._sampler, [*prior, *self._prior_potentials()], self._likelihood_terms(), self._noise)
+        return self.density_without(None)
+
+    def density_without(self, left_out: Mask | None) -> Density:
+        """As `density`, without the marked entries of the pointwise likelihood."""
+        likelihood = [] if left_out is not None and left_out.all() else self._likelihood_terms(left_out)
+        return Density(self._sampler, self._whole_prior(), likelihood, self._noise)
+
+    def log_totals(self) -> list[Variable]:
+        """Graphs of the log prior, with its Jacobian, and of the log likelihood."""
+        parts = self._whole_prior(), self._likelihood_terms()
+        return [pt.add(np.float64(0), *(term.sum() for term in terms)) for terms in parts]
 
     def posterior_path(self, wide: bool = False, left_out: Mask | None = None) -> Density:
         """The posterior, split into a part that can be drawn from and a part to temper.
@@ -79,7 +90,7 @@ class Subject:
         points = sampler.trial[np.isfinite(sampler.trial).all(axis=1)]
         points = points[(np.abs(points[:, self.space.coordinates.transformed]) < ORDINARY_SIZE).all(axis=1)]
         invalid = np.isinf(self.posterior_path().log_prior(points)).any()
-        found = set(self.space.slices) - set(self._densityless) if invalid else sampler.failed
+        found = set(self.space.slices) - set(self._densityless) if invalid else self._undrawable
         return frozenset(p.name for p in self.graph.with_ancestors(self.prior.unverified | found))
 
     def estimates(self, points: Array) -> Values:
@@ -104,6 +115,18 @@ class Subject:
             start += term.size
         return result
 
+    def pointwise_blocks(self, points: Array, entries: Indices) -> Iterator[Array]:
+        """As `pointwise`, a few entries at a time, and with −inf for whatever is not finite."""
+        step = max(BLOCK_VALUES // max(len(points), 1), 1)
+        for start in range(0, len(entries) if len(points) else 0, step):
+            block = self.pointwise(points, entries[start : start + step])
+            block[~np.isfinite(block)] = -np.inf
+            yield block
+
+    def summed(self, points: Array, entries: Indices) -> Array:
+        """The log likelihood of some entries together."""
+        return sum((block.sum(axis=1) for block in self.pointwise_blocks(points, entries)), np.zeros(len(points)))
+
     @cached_property
     def _pointwise_programs(self) -> list[Program]:
         rows = pt.vector(dtype="int64")
@@ -118,6 +141,10 @@ class Subject:
     @cached_property
     def _sampler(self) -> PriorSampler:
         return PriorSampler(self.space, self._densityless)
+
+    @property
+    def _undrawable(self) -> set[str]:
+        return self._sampler.failed
 
     @property
     def _noise(self) -> Variable | None:
@@ -140,6 +167,9 @@ class Subject:
 
     def _prior_terms(self, parameter: Parameter) -> list[Variable]:
         return [self.graph.log_densities[parameter.name], parameter.log_jacobian]
+
+    def _whole_prior(self) -> list[Variable]:
+        return [*(term for p in self.space.parameters for term in self._prior_terms(p)), *self._prior_potentials()]
 
     def _prior_potentials(self) -> list[Variable]:
         return [self.graph.log_densities[name] for name in self.prior.potentials]

@@ -26,6 +26,15 @@ class VariedLikelihood:
         self._total = pt.add(np.float64(0), *(term.sum() for term in simplify(self._space.bind(terms))))
         self._program = Program(self._inputs, [self._total])
 
+    @property
+    def differentiable(self) -> bool:
+        return self._gradient_program is not None
+
+    def value_and_gradient(self, points: Array, data: np.ndarray) -> tuple[Array, Array]:
+        assert self._gradient_program is not None
+        value, *parts = self._gradient_program(*self._space.split(points), data)
+        return value, self._space.join(parts)
+
     def objectives(self, with_prior: bool = False) -> Objectives:
         """The joint density, or the likelihood over the prior's support."""
 
@@ -36,19 +45,18 @@ class VariedLikelihood:
             return np.where(np.isfinite(log_prior) & np.isfinite(result), result, -np.inf)
 
         def gradients(points: Array, data: np.ndarray) -> Array:
-            assert self._gradient_program is not None
-            result = self._space.join(self._gradient_program(*self._space.split(points), data))
+            _, result = self.value_and_gradient(points, data)
             result = result + self._density.gradients(points).prior if with_prior else result
             return np.where(np.isfinite(self._density.log_prior(points))[:, None], result, np.nan)
 
-        smooth = self._space.dim > DIFFERENCES_SUFFICE_UP_TO and self._gradient_program is not None
+        smooth = self._space.dim > DIFFERENCES_SUFFICE_UP_TO and self.differentiable
         smooth = smooth and (not with_prior or self._density.differentiable)
         return Objectives(values, gradients if smooth else None, self._space.coordinates.transformed)
 
     @cached_property
     def _gradient_program(self) -> Program | None:
         try:
-            return Program(self._inputs, simplify(self._space.gradient(self._total)))
+            return Program(self._inputs, simplify([self._total, *self._space.gradient(self._total)]))
         except (NotImplementedError, NullTypeGradError):
             return None
 

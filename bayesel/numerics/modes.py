@@ -50,9 +50,9 @@ def find_optima(
     if not dim:
         return [maximise(objective, np.empty(0), np.empty(0), rng)]
     count = 2 if dim > MANY_DIMENSIONS else 4 if draws_at_hand else 6
-    optima = _climb(objective, target.draw_prior(SCREENED_DRAWS, rng), count, rng, scattered=False)
-    if draws_at_hand or len(optima) < count or not _agree(optima):
-        optima += _climb(objective, posterior_draws(), 3 if dim > MANY_DIMENSIONS else 10, rng, scattered=True)
+    optima = climb_from(objective, target.draw_prior(SCREENED_DRAWS, rng), count, rng, scattered=False)
+    if draws_at_hand or len(optima) < count or not agree(optima):
+        optima += climb_from(objective, posterior_draws(), 3 if dim > MANY_DIMENSIONS else 10, rng, scattered=True)
     return sorted(optima, key=lambda optimum: -optimum.value)
 
 
@@ -74,11 +74,13 @@ def distinct_peaks(optima: list[Optimum]) -> list[Optimum]:
     return peaks
 
 
-def _agree(optima: list[Optimum]) -> bool:
+def agree(optima: list[Optimum]) -> bool:
     return all(optimum.shape is Shape.REGULAR for optimum in optima) and len(distinct_peaks(optima)) == 1
 
 
-def _climb(objective: Objective, points: Array, count: int, rng: np.random.Generator, scattered: bool) -> list[Optimum]:
+def climb_from(
+    objective: Objective, points: Array, count: int, rng: np.random.Generator, scattered: bool
+) -> list[Optimum]:
     points = points[np.isfinite(points).all(axis=1)]
     points = points[rng.permutation(len(points))[: 5 * SCREENED_DRAWS]]
     values = objective.values(points)
