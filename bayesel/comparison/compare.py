@@ -30,6 +30,8 @@ def compare(
     check_data: bool = True,
     executor: Executor | None = None,
     checkpoint: FilePath | None = None,
+    cores: int | None = None,
+    backend: str = "numpy",
     random_seed: RandomSeed = None,
     progressbar: bool = True,
 ) -> Comparison:
@@ -44,7 +46,7 @@ def compare(
     criteria
         Any of ``"evidence"``, ``"laplace"``, ``"bic"``, ``"aic"``, ``"aicc"``, ``"loo"``, ``"waic"`` and
         ``"stacking"``; all by default. Rows are sorted by the first.
-    method, tolerance, budget, draws
+    method, tolerance, budget, draws, cores, backend
         As in `evidence`, for each model.
     check_data
         Whether to refuse models that seem to describe different data.
@@ -62,12 +64,12 @@ def compare(
             "not apply without a likelihood maximised over a fixed number of parameters. Use cross_validate."
         )
     priors = checked_priors(model_priors, list(models))
-    options = checked_options(random_seed, method, tolerance, budget, draws)
+    options = checked_options(random_seed, method, tolerance, budget, draws, cores=cores, backend=backend)
     check_executor(executor)
     store = None if checkpoint is None else Checkpoint(checkpoint, chosen, seeded=random_seed is not None)
     run = Run(chosen, priors, progressbar)
     try:
-        with working(progressbar) as report:
+        with working(progressbar, options.hardware) as report:
             run.prepare(models, options, check_data)
             run.score(executor, store, report)
     except BaseException as error:

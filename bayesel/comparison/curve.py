@@ -58,6 +58,8 @@ def evidence_curve(
     shuffle: bool = False,
     tolerance: float = TOLERANCE,
     budget: int = BUDGET,
+    cores: int | None = None,
+    backend: str = "numpy",
     random_seed: RandomSeed = None,
     progressbar: bool = True,
 ) -> EvidenceCurve:
@@ -71,11 +73,14 @@ def evidence_curve(
         Numbers of observations, counted as `n_obs` counts them.
     shuffle
         Whether to take the observations in a random order, as sorted data need.
-    tolerance, budget
+    tolerance, budget, cores, backend
         As in `evidence`, for each n.
     """
-    counts, options = check_counts("sizes", sizes), checked_options(random_seed, "smc", tolerance, budget)
-    with working(progressbar) as report:
+    counts, options = (
+        check_counts("sizes", sizes),
+        checked_options(random_seed, "smc", tolerance, budget, cores=cores, backend=backend),
+    )
+    with working(progressbar, options.hardware) as report:
         subject = Subject(model)
         prefixes = Prefixes(subject, options.generator("order") if shuffle else None)
         if counts[-1] > subject.n_units:

@@ -32,7 +32,7 @@ class Posteriors(Mapping[str, xr.DataTree]):
     def draws(self, name: str) -> Posterior:
         scorer = self.scorer(name)
         if not scorer.has_draws:
-            with working(self._progressbar) as scorer.report, naming(name):
+            with working(self._progressbar, scorer.options.hardware) as scorer.report, naming(name):
                 sampled = scorer.sampled
             for message in sampled.integral.doubts + sampled.notes:
                 warnings.warn(f"Model {name!r}: {message}", BayeselWarning, stacklevel=3)

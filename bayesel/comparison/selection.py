@@ -36,6 +36,8 @@ def selection_study(
     budget: int = BUDGET,
     check_data: bool = True,
     executor: Executor | None = None,
+    cores: int | None = None,
+    backend: str = "numpy",
     random_seed: RandomSeed = None,
     progressbar: bool = True,
 ) -> SelectionStudy:
@@ -51,7 +53,7 @@ def selection_study(
         The sizes to study, and the number of data sets of each.
     criteria
         Any that `compare` takes, except ``"stacking"``.
-    model_priors, tolerance, budget, check_data
+    model_priors, tolerance, budget, check_data, cores, backend
         As in `compare`. Picking a winner takes less precision than reporting an evidence.
     executor
         Any `concurrent.futures.Executor`, to run the replications on. The result is the same.
@@ -61,7 +63,7 @@ def selection_study(
     counts, replications = check_counts("sizes", sizes), check_count("replications", replications)
     if "stacking" in (chosen := checked_criteria(criteria)):
         raise BayeselError("Stacking mixes the models and picks none. Use 'loo'.")
-    options = checked_options(random_seed, "auto", tolerance, budget, DRAWS)
+    options = checked_options(random_seed, "auto", tolerance, budget, DRAWS, cores=cores, backend=backend)
     options = replace(options, settings=replace(options.settings, spare_work=0))
     tasks = {
         f"n = {size}, from {first}": (size, range(first, min(first + TASK_REPLICATIONS, replications)))
@@ -69,7 +71,7 @@ def selection_study(
         for first in range(0, replications, TASK_REPLICATIONS)
     }
     outcomes: Outcomes = {}
-    with working(progressbar) as report:
+    with working(progressbar, options.hardware) as report:
         replicator = Replicator(build, simulate, chosen, options, check_data)
         for task, found in run_tasks(replicator, tasks, executor, report):
             size, numbers = tasks[task]

@@ -34,7 +34,7 @@ def prior_sensitivity(
     progressbar: bool,
 ) -> PriorSensitivity:
     grid, names, rescalings = _checked_scales(scales), _checked_names(var_names, scorers), {}
-    with working(progressbar) as report:
+    with working(progressbar, next(iter(scorers.values())).options.hardware) as report:
         for name, scorer in scorers.items():
             with naming(name):
                 rescalings[name] = Rescaling(scorer, names)

@@ -55,6 +55,8 @@ def cross_validate(
     draws: int = DRAWS,
     budget: int = BUDGET,
     executor: Executor | None = None,
+    cores: int | None = None,
+    backend: str = "numpy",
     random_seed: RandomSeed = None,
     progressbar: bool = True,
 ) -> CrossValidation:
@@ -78,13 +80,16 @@ def cross_validate(
         The observations for density estimators, if no PyMC model has them.
     bound, alpha
         For one hold-out split: a bound on the size of any score, for Hoeffding's guarantee at level `alpha`.
-    draws, budget
+    draws, budget, cores, backend
         As in `evidence`, for each fit.
     executor
         Any `concurrent.futures.Executor`, to score each model as a task. The result is the same.
     """
     check_executor(executor)
-    models, options = checked_models(models), checked_options(random_seed, budget=budget, draws=draws)
+    models, options = (
+        checked_models(models),
+        checked_options(random_seed, budget=budget, draws=draws, cores=cores, backend=backend),
+    )
     check_choice("score", score, ("predictive", "plugin", "squared_error"))
     repeats, forward = check_count("repeats", repeats), isinstance(folds, str) and folds == "forward"
     _check_bound(bound, alpha, single=_is_share(folds) and repeats == 1)
@@ -93,7 +98,7 @@ def cross_validate(
     estimators = [name for name, model in models.items() if is_density_estimator(model)]
     if data is not None and not estimators:
         raise BayeselError("`data` is only for density estimators; PyMC models hold their own. Leave it out.")
-    with working(progressbar) as report:
+    with working(progressbar, options.hardware) as report:
         subjects = {name: _subject(name, model) for name, model in models.items() if name not in estimators}
         observations = Observations(subjects, data, bool(estimators), forward)
         outcomes = {name: _Outcome(None, [f"No score: {why}"]) for name, why in observations.refusals.items()}

@@ -25,6 +25,8 @@ def evidence(
     tolerance: float = TOLERANCE,
     budget: int = BUDGET,
     draws: int = DRAWS,
+    cores: int | None = None,
+    backend: str = "numpy",
     random_seed: RandomSeed = None,
     progressbar: bool = True,
 ) -> Evidence:
@@ -43,9 +45,21 @@ def evidence(
         The most evaluations of the model's density to spend on reaching it.
     draws
         The number of posterior draws to return.
+    cores
+        The most CPU cores to use; by default all. The result is the same.
+    backend
+        ``"numpy"``, or ``"jax"`` to evaluate the likelihood on JAX's default device, such as a GPU.
     """
     check_choice("method", method, ("auto", "smc", "bridge", *APPROXIMATIONS))
-    options = checked_options(random_seed, "auto" if method in APPROXIMATIONS else method, tolerance, budget, draws)
+    options = checked_options(
+        random_seed,
+        "auto" if method in APPROXIMATIONS else method,
+        tolerance,
+        budget,
+        draws,
+        cores=cores,
+        backend=backend,
+    )
     with _scorer(model, options, progressbar) as scorer:
         result: Evidence = getattr(scorer, method if method in APPROXIMATIONS else "evidence")
     if method != "bic":
@@ -53,26 +67,49 @@ def evidence(
     return result
 
 
-def mle(model: Any, *, random_seed: RandomSeed = 0, progressbar: bool = True) -> MaximumLikelihood:
+def mle(
+    model: Any,
+    *,
+    cores: int | None = None,
+    backend: str = "numpy",
+    random_seed: RandomSeed = 0,
+    progressbar: bool = True,
+) -> MaximumLikelihood:
     """The maximum likelihood fit, with AIC, AICc and BIC. Raises where there is none.
 
     `random_seed` only chooses where the search starts.
     """
-    with _scorer(model, checked_options(random_seed), progressbar) as scorer:
+    with _scorer(model, checked_options(random_seed, cores=cores, backend=backend), progressbar) as scorer:
         return scorer.mle
 
 
-def loo(model: Any, *, draws: int = DRAWS, random_seed: RandomSeed = None, progressbar: bool = True) -> ELPDData:
+def loo(
+    model: Any,
+    *,
+    draws: int = DRAWS,
+    cores: int | None = None,
+    backend: str = "numpy",
+    random_seed: RandomSeed = None,
+    progressbar: bool = True,
+) -> ELPDData:
     """Leave-one-out cross-validation over all observed variables, as ArviZ's `ELPDData`."""
-    with _scorer(model, checked_options(random_seed, draws=draws), progressbar) as scorer:
+    with _scorer(model, checked_options(random_seed, draws=draws, cores=cores, backend=backend), progressbar) as scorer:
         result = scorer.loo
     _warn(scorer.sampled.integral.doubts + scorer.sampled.notes + result.doubts)
     return result.data
 
 
-def waic(model: Any, *, draws: int = DRAWS, random_seed: RandomSeed = None, progressbar: bool = True) -> ELPDData:
+def waic(
+    model: Any,
+    *,
+    draws: int = DRAWS,
+    cores: int | None = None,
+    backend: str = "numpy",
+    random_seed: RandomSeed = None,
+    progressbar: bool = True,
+) -> ELPDData:
     """The widely applicable information criterion, on the log scale, as ArviZ's `ELPDData`."""
-    with _scorer(model, checked_options(random_seed, draws=draws), progressbar) as scorer:
+    with _scorer(model, checked_options(random_seed, draws=draws, cores=cores, backend=backend), progressbar) as scorer:
         result = scorer.waic
     _warn(scorer.sampled.integral.doubts + scorer.sampled.notes + result.notes)
     return result.data
@@ -81,7 +118,10 @@ def waic(model: Any, *, draws: int = DRAWS, random_seed: RandomSeed = None, prog
 @contextmanager
 def _scorer(model: Any, options: Options, progressbar: bool) -> Iterator[Scorer]:
     candidate = as_candidate(model)
-    with working(progressbar) as report, naming(candidate.model.name) if candidate.model.name else nullcontext():
+    with (
+        working(progressbar, options.hardware) as report,
+        naming(candidate.model.name) if candidate.model.name else nullcontext(),
+    ):
         yield Scorer(Subject(candidate), options, report)
 
 

@@ -15,6 +15,7 @@ from bayesel.criteria.bootstrap import Bootstrap, bootstrap_estimates
 from bayesel.criteria.fit import Fit
 from bayesel.criteria.options import working
 from bayesel.errors import BayeselError, BayeselWarning, UndefinedScoreError, quoted
+from bayesel.model.backend.hardware import checked_hardware
 from bayesel.model.candidate import Search
 from bayesel.model.identification import (
     OTHER_SCORES,
@@ -89,12 +90,14 @@ class MaximumLikelihood:
         draws: int = 999,
         *,
         executor: Executor | None = None,
+        cores: int | None = None,
+        backend: str = "numpy",
         random_seed: RandomSeed = None,
         progressbar: bool = True,
     ) -> Bootstrap:
         """The bias and variance of the estimates, from `draws` data sets simulated at them."""
         draws, rng = check_count("draws", draws, 2), as_generator(random_seed)
-        with working(progressbar) as report:
+        with working(progressbar, checked_hardware(cores, backend)) as report:
             return bootstrap_estimates(self.fit, draws, rng, executor, report)
 
 

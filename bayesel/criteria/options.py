@@ -11,6 +11,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from bayesel.arguments import RandomSeed, as_generator, check_choice, check_count, check_positive
+from bayesel.model.backend.hardware import Hardware, checked_hardware, using
 from bayesel.numerics.planning import Settings
 from bayesel.progress import Report, progress_bar
 
@@ -23,6 +24,7 @@ class Options:
     method: str
     settings: Settings
     entropy: tuple[int, ...]
+    hardware: Hardware
 
     def generator(self, purpose: str) -> np.random.Generator:
         """A stream of its own for each purpose, so that no score depends on which others were asked for."""
@@ -41,6 +43,8 @@ def checked_options(
     tolerance: float = TOLERANCE,
     budget: int = BUDGET,
     draws: int = DRAWS,
+    cores: int | None = None,
+    backend: str = "numpy",
 ) -> Options:
     check_choice("method", method, ("auto", "smc", "bridge"))
     settings = Settings(
@@ -48,18 +52,21 @@ def checked_options(
         check_count("budget", budget, SMALLEST_BUDGET),
         check_count("draws", draws, FEWEST_DRAWS),
     )
-    return Options(method, settings, (int(as_generator(random_seed).integers(2**63)),))
+    return Options(
+        method, settings, (int(as_generator(random_seed).integers(2**63)),), checked_hardware(cores, backend)
+    )
 
 
 @contextmanager
-def working(progressbar: bool) -> Iterator[Report]:
+def working(progressbar: bool, hardware: Hardware | None = None) -> Iterator[Report]:
     """Set up for many small array operations, and restore everything afterwards."""
     # Graph rewriting makes enough short-lived objects to trigger full collections, each of which
     # walks all of PyMC's modules; and BLAS threads cost more than they save on cache-sized chunks.
     young, middle, old = gc.get_threshold()
     gc.set_threshold(young and max(young, 20_000), middle, old)
     try:
-        with _thread_pools().limit(limits=1, user_api="blas"), progress_bar(progressbar) as report:
+        blas = _thread_pools().limit(limits=1, user_api="blas")
+        with blas, using(hardware or Hardware()), progress_bar(progressbar) as report:
             yield report
     finally:
         gc.set_threshold(young, middle, old)

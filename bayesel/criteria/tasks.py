@@ -4,11 +4,13 @@ import pickle
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, Future, as_completed
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from bayesel.criteria.options import working
 from bayesel.errors import BayeselError
+from bayesel.model.backend.hardware import Hardware, current
 from bayesel.model.pickling import pickled
 from bayesel.progress import Report, portion, silent
 
@@ -38,10 +40,12 @@ def run_tasks[Item, Result](
             yield name, function(item, portion(report, done / len(items), (done + 1) / len(items), f"{name}: "))
         return
     shared, payloads = _packed(function, "The work"), {name: _packed(x, repr(name)) for name, x in items.items()}
+    hardware = current().hardware
+    hardware = replace(hardware, cores=hardware.cores or 1)  # the executor's workers already fill their machines
     futures: dict[Future, str] = {}
     try:
         for name in items:
-            futures[executor.submit(_run, shared, payloads.pop(name))] = name
+            futures[executor.submit(_run, shared, payloads.pop(name), hardware)] = name
         for done, future in enumerate(as_completed(futures), start=1):
             name = futures.pop(future)
             yield name, future.result()
@@ -62,8 +66,8 @@ def _packed(value: object, description: str) -> bytes:
         ) from error
 
 
-def _run(function: bytes, item: bytes) -> Any:
-    with _TURN, working(False):
+def _run(function: bytes, item: bytes, hardware: Hardware) -> Any:
+    with _TURN, working(False, hardware):
         return _unpacked(function)(pickle.loads(item), silent)
 
 

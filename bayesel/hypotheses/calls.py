@@ -39,6 +39,8 @@ def likelihood_ratio_test(
     *,
     bootstrap: int | None = None,
     executor: Executor | None = None,
+    cores: int | None = None,
+    backend: str = "numpy",
     random_seed: RandomSeed = None,
     progressbar: bool = True,
 ) -> HypothesisTest:
@@ -56,8 +58,8 @@ def likelihood_ratio_test(
     """
     check_executor(executor)
     draws = None if bootstrap is None else check_count("bootstrap", bootstrap, 2)
-    options = checked_options(0 if random_seed is None and draws is None else random_seed)
-    with working(progressbar) as report:
+    options = checked_options(0 if random_seed is None and draws is None else random_seed, cores=cores, backend=backend)
+    with working(progressbar, options.hardware) as report:
         pair = fit_pair(null, full, options, report)
         nesting = find_nesting(pair, options.generator("nesting"))
         if nesting.point is not None and pair.null.optimum.value > pair.full.optimum.value + ROUNDING:
@@ -70,10 +72,19 @@ def likelihood_ratio_test(
     return replace(result, notes=(*result.notes, NOT_NESTED)) if nesting.kind is Kind.NOT_NESTED else result
 
 
-def f_test(null: Any, full: Any, *, random_seed: RandomSeed = 0, progressbar: bool = True) -> HypothesisTest:
+def f_test(
+    null: Any,
+    full: Any,
+    *,
+    cores: int | None = None,
+    backend: str = "numpy",
+    random_seed: RandomSeed = 0,
+    progressbar: bool = True,
+) -> HypothesisTest:
     """The exact test of one Gaussian linear model, or of a restriction, within another."""
-    with working(progressbar) as report:
-        pair = fit_pair(null, full, checked_options(random_seed), report)
+    options = checked_options(random_seed, cores=cores, backend=backend)
+    with working(progressbar, options.hardware) as report:
+        pair = fit_pair(null, full, options, report)
         spare = residual_df(pair)
     # The likelihood ratio of such models is n log(SSE₀ / SSE₁).
     return _by_f("F", math.expm1(pair.likelihood_ratio / len(pair.order)) * spare / pair.df, pair, spare)
@@ -85,6 +96,8 @@ def wald_test(
     *,
     covariance: str = "observed",
     small_sample: bool = False,
+    cores: int | None = None,
+    backend: str = "numpy",
     random_seed: RandomSeed = 0,
     progressbar: bool = True,
 ) -> HypothesisTest:
@@ -100,7 +113,8 @@ def wald_test(
         For a Gaussian linear model: use SSE/(n − p) in place of SSE/n, and give the statistic as an F.
     """
     check_choice("covariance", covariance, ("observed", "sandwich"))
-    with _restricted(model, null, random_seed, progressbar) as (pair, options):
+    options = checked_options(random_seed, cores=cores, backend=backend)
+    with _restricted(model, null, options, progressbar) as pair:
         factor = covariance_factor(pair, covariance == "sandwich")
         if small_sample:
             spare = residual_df(pair)
@@ -117,7 +131,14 @@ def wald_test(
 
 
 def score_test(
-    model: Any, null: Any, *, information: str = "auto", random_seed: RandomSeed = 0, progressbar: bool = True
+    model: Any,
+    null: Any,
+    *,
+    information: str = "auto",
+    cores: int | None = None,
+    backend: str = "numpy",
+    random_seed: RandomSeed = 0,
+    progressbar: bool = True,
 ) -> HypothesisTest:
     """Rao's test of a restriction, by the slope of the log likelihood at the restricted maximum.
 
@@ -129,7 +150,8 @@ def score_test(
         ``"expected"`` or ``"observed"``; by default the first where it is known. The result says which.
     """
     check_choice("information", information, ("auto", "expected", "observed"))
-    with _restricted(model, null, random_seed, progressbar) as (pair, options):
+    options = checked_options(random_seed, cores=cores, backend=backend)
+    with _restricted(model, null, options, progressbar) as pair:
         nesting = find_nesting(pair, options.generator("nesting"))
         if nesting.kind is Kind.IRREGULAR:
             return _by_chi_square("Score", math.nan, pair, nesting)
@@ -140,10 +162,13 @@ def score_test(
 
 
 @contextmanager
-def _restricted(model: Any, null: Any, random_seed: RandomSeed, progressbar: bool) -> Iterator[tuple[Pair, Options]]:
-    candidate, options = as_candidate(model), checked_options(random_seed)
-    with working(progressbar) as report, naming(candidate.model.name) if candidate.model.name else nullcontext():
-        yield fit_restricted(null, candidate, options, report), options
+def _restricted(model: Any, null: Any, options: Options, progressbar: bool) -> Iterator[Pair]:
+    candidate = as_candidate(model)
+    with (
+        working(progressbar, options.hardware) as report,
+        naming(candidate.model.name) if candidate.model.name else nullcontext(),
+    ):
+        yield fit_restricted(null, candidate, options, report)
 
 
 def _by_f(method: str, statistic: float, pair: Pair, spare: int) -> HypothesisTest:

@@ -96,7 +96,7 @@ class Density:
 
     @cached_property
     def _likelihood_program(self) -> Program:
-        return Program(self.space.inputs, [self._likelihood_total])
+        return Program(self.space.inputs, [self._likelihood_total], heavy=True)
 
     @cached_property
     def _pointwise_program(self) -> Program:
@@ -109,7 +109,7 @@ class Density:
             parts = [part for scalar in totals for part in self.space.gradient(scalar)]
         except (NotImplementedError, NullTypeGradError):
             return None
-        return Program(self.space.inputs, simplify([*totals, *parts]))
+        return Program(self.space.inputs, simplify([*totals, *parts]), heavy=True)
 
     def _within_limits(self, points: Array) -> tuple[Array, Mask]:
         """Points that are safe to evaluate, and which of them are the points asked for."""

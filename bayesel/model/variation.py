@@ -24,7 +24,7 @@ class VariedLikelihood:
     def __init__(self, subject: Subject, terms: Sequence[Variable], data: Variable) -> None:
         self._density, self._space, self._inputs = subject.density, subject.space, [*subject.space.inputs, data]
         self._total = pt.add(np.float64(0), *(term.sum() for term in simplify(self._space.bind(terms))))
-        self._program = Program(self._inputs, [self._total])
+        self._program = Program(self._inputs, [self._total], heavy=True)
 
     @property
     def differentiable(self) -> bool:
@@ -56,7 +56,7 @@ class VariedLikelihood:
     @cached_property
     def _gradient_program(self) -> Program | None:
         try:
-            return Program(self._inputs, simplify([self._total, *self._space.gradient(self._total)]))
+            return Program(self._inputs, simplify([self._total, *self._space.gradient(self._total)]), heavy=True)
         except (NotImplementedError, NullTypeGradError):
             return None
 

@@ -37,7 +37,7 @@ class Checkpoint:
     def find(self, name: str, scorer: Scorer) -> Record | None:
         """Ask before the model is scored, since that may change the state of its custom operations."""
         options = scorer.options
-        settings = options.method, options.settings, options.entropy if self._seeded else None
+        settings = options.method, options.settings, options.hardware.backend, options.entropy if self._seeded else None
         key = fingerprint(scorer.subject, [name, sorted(self._criteria), settings, scorer.units, self._versions])
         stem = "_".join(re.findall("[A-Za-z0-9]+", name))[:40] or "model"
         self._paths[name] = path = self._folder / f"{stem}-{key[:32]}.nc"

@@ -5,7 +5,9 @@ that cost more than the arithmetic for others. They remain the fallback.
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial, reduce
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -26,6 +28,7 @@ from scipy import special
 from scipy.linalg.lapack import dtrtrs
 
 from bayesel.model.backend.indexing import indexing_kernel
+from bayesel.model.backend.rewriting import core_op
 
 type Kernel = Callable[..., Any]
 
@@ -48,9 +51,14 @@ def kernel_for(node: Apply) -> Kernel:
 
 
 def _performed(node: Apply) -> Kernel:
+    # PyTensor's loops over a batch keep their working storage on the node, where threads would share it.
+    looped = isinstance(node.op, Elemwise | Blockwise) and not getattr(core_op(node), "gufunc_spec", None)
+    turn = Lock() if looped else nullcontext()
+
     def run(*inputs: Any) -> Any:
         storage: list[list[Any]] = [[None] for _ in node.outputs]
-        node.op.perform(node, [np.asarray(x) if isinstance(x, np.generic) else x for x in inputs], storage)
+        with turn:
+            node.op.perform(node, [np.asarray(x) if isinstance(x, np.generic) else x for x in inputs], storage)
         return storage[0][0] if len(storage) == 1 else [cell[0] for cell in storage]
 
     return run

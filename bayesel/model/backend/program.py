@@ -1,11 +1,12 @@
 """A graph of one point, run on many points in chunks.
 
 The batched graph is interpreted with NumPy, so there is no compiler to wait for. Only a graph
-with loops, or with shapes that vary between points, is compiled with Numba.
+with loops, or with shapes that vary between points, is compiled with Numba. Threads share out
+the chunks, whose bounds depend on the graph alone, so their number changes no result.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor
@@ -19,18 +20,27 @@ from pytensor.scalar.loop import ScalarLoop
 from pytensor.scan.op import Scan
 from pytensor.tensor.basic import Alloc, ARange, Nonzero
 from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, IncSubtensor, Subtensor
 
-from bayesel.errors import BayeselError
+from bayesel.model.backend.hardware import current
 from bayesel.model.backend.indexing import has_fixed_shape
-from bayesel.model.backend.kernels import Kernel, kernel_for
+from bayesel.model.backend.interpreter import Interpreter
 from bayesel.model.backend.rewriting import core_op, fold_constants, inline, rebuild, scalar_op, tidy, vectorise
 
 CHUNK_ELEMENTS = 2**16  # the largest temporary; a few of these fit in a core's cache
 MAX_CHUNK_ELEMENTS = 2**21
 MIN_CHUNK = 8  # fewer points would turn matrix products into memory-bound vector products
+# Python runs one thread at a time between operations, so each thread needs operations of some size, and enough of them.
+ELEMENTS_PER_OPERATION, ELEMENTS_PER_THREAD = 3000, 500_000
+
+
+class Cost(NamedTuple):
+    """In array elements, for each point."""
+
+    largest: int = 1
+    total: int = 1
+    mean: float = 1
 
 
 class NotBatchableError(Exception):
@@ -38,19 +48,28 @@ class NotBatchableError(Exception):
 
 
 class Program:
-    """`outputs` as a function of `inputs`, which gain a leading batch axis, and then of `shared`."""
+    """`outputs` as a function of `inputs`, which gain a leading batch axis, and then of `shared`.
+
+    A `heavy` program, which has nothing shared, is run by JAX when that is the back end.
+    """
 
     def __init__(
-        self, inputs: Sequence[Variable], outputs: Sequence[Variable], shared: Sequence[Variable] = ()
+        self,
+        inputs: Sequence[Variable],
+        outputs: Sequence[Variable],
+        shared: Sequence[Variable] = (),
+        heavy: bool = False,
     ) -> None:
-        self._count, self._definition = len(inputs), (inputs, outputs, shared)
-        self._sizes: dict[tuple, tuple[int, int]] = {}
+        self._count, self._heavy, self._definition = len(inputs), heavy, (inputs, outputs, shared, heavy)
+        self._costs: dict[tuple, Cost] = {}
         outputs = tidy(rebuild(inline(outputs), {}, _evaluate_both_branches))
+        self._graph = inputs, outputs
+        self._jitted: Callable[[Sequence[np.ndarray]], list[np.ndarray]] | None = None
         batched = [pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in inputs]
         self._core_ndims = [output.ndim for output in outputs]
         self._run: Callable[..., list[np.ndarray]]
         try:
-            self._run = _Interpreter([*batched, *shared], _vectorised(outputs, inputs, batched))
+            self._run = Interpreter([*batched, *shared], _vectorised(outputs, inputs, batched))
         except NotBatchableError:
             if any(isinstance(variable.type, RandomType) for variable in ancestors(outputs)):
                 raise
@@ -60,20 +79,28 @@ class Program:
         return Program, self._definition  # kernels cannot be pickled, so a worker makes its own
 
     def __call__(self, *arguments: np.ndarray, rng: np.random.Generator | None = None) -> list[np.ndarray]:
-        pieces = list(self.chunks(*arguments, rng=rng))
+        batched, shared, threads = arguments[: self._count], arguments[self._count :], current()
+        cost, count = self._cost(batched, shared), len(batched[0])
+        if self._heavy and count and threads.hardware.backend == "jax":
+            from bayesel.model.backend.jitted import Jitted  # imports JAX, which is optional
+
+            self._jitted = self._jitted or Jitted(*self._graph, cost.largest)
+            return self._jitted(batched)
+        parts = _chunks(count, cost)
+        useful = min(parts[0].stop * cost.mean / ELEMENTS_PER_OPERATION, count * cost.total / ELEMENTS_PER_THREAD)
+        most = int(useful) if isinstance(self._run, Interpreter) and self._run.shareable else 1
+        pieces = threads.map(lambda part: self._evaluate([x[part] for x in batched], shared, rng), parts, most)
         return [np.concatenate(output) for output in zip(*pieces, strict=True)]
 
     def chunks(self, *arguments: np.ndarray, rng: np.random.Generator | None = None) -> Iterator[list[np.ndarray]]:
         """The outputs for a few points at a time, so that callers can reduce them as they come."""
         batched, shared = arguments[: self._count], arguments[self._count :]
-        largest, _ = self._measure(batched, shared)
-        step = max(CHUNK_ELEMENTS // largest, min(MIN_CHUNK, MAX_CHUNK_ELEMENTS // largest), 1)
-        for start in range(0, max(len(batched[0]), 1), step):
-            yield self._evaluate([x[start : start + step] for x in batched], shared, rng)
+        for part in _chunks(len(batched[0]), self._cost(batched, shared)):
+            yield self._evaluate([x[part] for x in batched], shared, rng)
 
     def work(self, *arguments: np.ndarray) -> int:
         """The number of array elements computed for each point: a cost that no clock affects."""
-        return self._measure(arguments[: self._count], arguments[self._count :])[1]
+        return self._cost(arguments[: self._count], arguments[self._count :]).total
 
     def _evaluate(
         self, batched: Sequence[np.ndarray], shared: Sequence[np.ndarray], rng: Any, sizes: list[int] | None = None
@@ -86,15 +113,20 @@ class Program:
             for result, ndim in zip(map(np.asarray, results), self._core_ndims, strict=True)
         ]
 
-    def _measure(self, batched: Sequence[np.ndarray], shared: Sequence[np.ndarray]) -> tuple[int, int]:
+    def _cost(self, batched: Sequence[np.ndarray], shared: Sequence[np.ndarray]) -> Cost:
         key = tuple(np.shape(x) for x in shared)
-        if key not in self._sizes and len(batched[0]):
+        if key not in self._costs and len(batched[0]):
             sizes: list[list[int]] = [[], []]
             for copies, recorded in enumerate(sizes, start=1):
                 self._evaluate([x[[0] * copies] for x in batched], shared, np.random.default_rng(0), recorded)
             growth = np.subtract(sizes[1], sizes[0])
-            self._sizes[key] = int(growth.max(initial=1)), int(growth.sum())
-        return self._sizes.get(key, (1, 1))
+            self._costs[key] = Cost(int(growth.max(initial=1)), int(growth.sum()), growth.sum() / max(len(growth), 1))
+        return self._costs.get(key, Cost())
+
+
+def _chunks(count: int, cost: Cost) -> list[slice]:
+    step = max(CHUNK_ELEMENTS // cost.largest, min(MIN_CHUNK, MAX_CHUNK_ELEMENTS // cost.largest), 1)
+    return [slice(start, start + step) for start in range(0, max(count, 1), step)]
 
 
 def _repeated(result: np.ndarray, core_ndim: int, count: int) -> np.ndarray:
@@ -123,57 +155,6 @@ def _vectorised(outputs: list[Variable], inputs: Sequence[Variable], batched: li
             if isinstance(op, ARange | Nonzero | Alloc) or (indexes and not has_fixed_shape(node)):
                 raise NotBatchableError("a shape that depends on the parameters")
     return fold_constants(results)
-
-
-class _Interpreter:
-    """Runs a graph node by node, freeing each temporary after its last use."""
-
-    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
-        nodes = list(toposort(outputs))
-        variables = [*inputs, *outputs, *(x for node in nodes for x in (*node.inputs, *node.outputs))]
-        slots = {variable: slot for slot, variable in enumerate(dict.fromkeys(variables))}
-        self._initial = [variable.data if isinstance(variable, Constant) else None for variable in slots]
-        self._outputs = [slots[output] for output in outputs]
-        last_use = {slots[x]: node for node in nodes for x in node.inputs if x not in outputs}
-        self._steps = []
-        for node in nodes:
-            reads = [slots[x] for x in node.inputs]
-            random = isinstance(node.op, RandomVariable)
-            kernel = _sampler(node) if random else kernel_for(node)
-            frees = [slot for slot in set(reads) if last_use.get(slot) is node]
-            self._steps.append((node, kernel, random, reads, [slots[x] for x in node.outputs], frees))
-
-    def __call__(self, arguments: list[np.ndarray], rng: Any, sizes: list[int] | None) -> list[np.ndarray]:
-        values: list[Any] = [*arguments, *self._initial[len(arguments) :]]
-        for node, kernel, random, reads, writes, frees in self._steps:
-            operands = [values[slot] for slot in reads]
-            if random:
-                operands[0] = rng
-            try:
-                result = kernel(*operands)
-            except MemoryError:
-                raise
-            except Exception as error:
-                raise BayeselError(
-                    f"the operation {node.op} failed with {type(error).__name__}: {error}. "
-                    "Check that the model's shapes agree and that it can be evaluated wherever its prior allows."
-                ) from error
-            for slot, value in zip(writes, [result] if len(writes) == 1 else result, strict=True):
-                values[slot] = value
-                if sizes is not None:
-                    sizes.append(np.size(value) if isinstance(value, np.ndarray) else 1)
-            for slot in frees:
-                values[slot] = None
-        return [values[slot] for slot in self._outputs]
-
-
-def _sampler(node: Apply) -> Kernel:
-    def draw(rng: np.random.Generator, size: np.ndarray | None, *parameters: np.ndarray) -> list[Any]:
-        # SciPy cannot broadcast a view of one of PyTensor's read-only constants.
-        values = node.op.rng_fn(rng, *map(np.array, parameters), None if size is None else tuple(size))
-        return [None, np.asarray(values, dtype=node.outputs[1].dtype)]
-
-    return draw
 
 
 def _compiled_loop(
