@@ -87,9 +87,8 @@ def measure(
             scouts.renew()
             scouts.send(len(proposal.base.weights), silent)
         witnesses = np.concatenate([scouts.points, refiner.explore(sample, proposal)])
-        missed = checks.uncovered(
-            sample, annealer.backward(witnesses := witnesses[: planner.affordable_checks(annealer)])
-        )
+        witnesses = witnesses[: planner.affordable_checks(annealer)]
+        missed = checks.uncovered(sample, annealer.backward(witnesses))
         if absorbed := steady and missed.mean() <= settings.tolerance / 3:
             se = math.hypot(se, max(missed.mean(), scouts.strays))
         draws = population.rng.permutation(sample.draws(settings.draws, population.rng))

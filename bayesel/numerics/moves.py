@@ -17,7 +17,8 @@ from bayesel.numerics.weights import effective_size
 
 MAX_LEAPS = 24
 MAX_SITE_UPDATES = 20
-WALKS_PER_STEP, RELOCATIONS_PER_STEP = 4, 2
+WALKS_PER_STEP = 4
+MERGING_RELOCATIONS = (False, True, True)
 HAMILTONIAN_ACCEPTANCE, WALK_ACCEPTANCE = 0.7, 0.25
 
 
@@ -81,7 +82,7 @@ class Mover:
     def step_cost(self) -> int:
         """Evaluations in one local step."""
         smooth = self.tuning.leaps if self.gradients else WALKS_PER_STEP * bool(self._smooth.any())
-        smooth += RELOCATIONS_PER_STEP * bool(self.proposal.relocation)
+        smooth += len(MERGING_RELOCATIONS) * bool(self.proposal.relocation)
         return smooth + min(len(self._sites), MAX_SITE_UPDATES) + (self.gradients and bool(self._sites.size))
 
     def at(self, points: Array) -> Walkers:
@@ -113,8 +114,8 @@ class Mover:
             for walk in range(WALKS_PER_STEP):
                 self._walk(walkers, blend, own_shape=walk > 0)
         if self.proposal.relocation:
-            for _ in range(RELOCATIONS_PER_STEP):
-                self._relocate(self.proposal.relocation, walkers, blend)
+            for merging in MERGING_RELOCATIONS:
+                self._relocate(self.proposal.relocation, merging, walkers, blend)
         if self._sites.size:
             self._change_levels(walkers, blend)
 
@@ -182,8 +183,8 @@ class Mover:
         if own_shape and not self.tuning.frozen:
             self.tuning.walk = float(np.clip(self.tuning.walk * np.exp(rate - WALK_ACCEPTANCE), 1e-6, 2))
 
-    def _relocate(self, relocation: Relocation, walkers: Walkers, blend: float) -> None:
-        points, log_ratio = relocation.offers(walkers.points, self.rng)
+    def _relocate(self, relocation: Relocation, merging: bool, walkers: Walkers, blend: float) -> None:
+        points, log_ratio = relocation.offers(walkers.points, merging, self.rng)
         # The move is made in the target's own space, so the warps' Jacobians must not count.
         (z, log_det), (_, before) = self.proposal.inward(points), self.proposal.inward(walkers.points)
         self._decide(walkers, self._walkers(z, self.gradients, with_q=blend < 1), blend, log_ratio + before - log_det)

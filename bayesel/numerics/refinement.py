@@ -21,7 +21,7 @@ FINAL_COMPONENTS, MAX_REFITS = 48, 12
 GOOD_EFFICIENCY, REWEIGHTING_FROM = 0.6, 0.003
 LONG_CHAINS, LONG_CHAINS_BELOW, EXPLORING_MOVES = 300, 0.5, 20
 CHAINS_PER_COMPONENT, HEAVY_ANCHORS = 50, 100
-MANY_COMPONENTS, BACKING_COMPONENTS = 4, 12
+MANY_COMPONENTS, BACKING_COMPONENTS, BACKING_POOL = 4, 12, 2000
 NETWORKS_FROM = 7  # dimensions
 
 
@@ -117,6 +117,7 @@ class Refiner:
         if self._learner is None:
             population.try_harder()
             population.effort = replace(population.effort, bends=False, components=BACKING_COMPONENTS)
+            self._pool_size = BACKING_POOL
             population.points = self._chain_pool(proposal, 0, allowance)
             proposal = population.fit(self._with_anchors(population.points.copy()), 0.4)
             self._learner, self.fell_back = Learner(population), False

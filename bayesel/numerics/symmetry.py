@@ -63,12 +63,17 @@ def find_symmetry(target: Target, points: Array) -> Relabelling | None:
 def best_folding(target: Target, symmetry: Relabelling | None, points: Array, rng: np.random.Generator) -> Target:
     """`target` folded if that makes `points` simpler, as it does once components have separated."""
     target = unfolded(target)
-    if symmetry is None or (key := _best_key(target, symmetry, points)) is None:
+    if symmetry is None:
         return target
-    folded = Folded(target, symmetry, key)
     smooth = ~target.coordinates.discrete
-    together, apart = (_log_volume(x[:, smooth]) for x in (folded.fold(points), folded.unfold(points, rng)))
-    simpler = together + math.lgamma(folded.components + 1) < apart
+    keys = np.flatnonzero(np.append(smooth[symmetry.blocks[0]], np.ones(symmetry.simplices.shape[1])))
+    foldings = [Folded(target, symmetry, int(key)) for key in keys]
+    if not foldings:
+        return target
+    # Every key leaves the true volume as it is, so the least apparent volume marks the most normal shape.
+    volumes = [_log_volume(folded.fold(points)[:, smooth]) for folded in foldings]
+    folded = foldings[np.argmin(volumes)]
+    simpler = min(volumes) + math.lgamma(folded.components + 1) < _log_volume(folded.unfold(points, rng)[:, smooth])
     return folded if simpler and _is_symmetry(target, symmetry, points) else target
 
 
@@ -91,15 +96,6 @@ def _is_symmetry(target: Target, relabelling: Relabelling, points: Array) -> boo
         return False
     # Equal observations can make the total symmetric by accident, with no separate modes to fold together.
     return np.allclose(target.pointwise(variants[0]), target.pointwise(variants[2]), rtol=1e-8, atol=1e-8)
-
-
-def _best_key(target: Target, relabelling: Relabelling, points: Array) -> int | None:
-    """The continuous quantity that best tells the components apart."""
-    ordered = np.sort(by_component(relabelling, points), axis=1)
-    gaps = np.diff(ordered, axis=1)
-    separation = np.log(np.median(gaps, axis=0) / (gaps.std(axis=0) + 1e-300) + 1e-300).sum(axis=0)
-    separation[np.flatnonzero(target.coordinates.discrete[relabelling.blocks[0]])] = -np.inf
-    return int(np.argmax(separation)) if np.isfinite(separation).any() else None
 
 
 def by_component(relabelling: Relabelling, points: Array) -> Array:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from bayesel.numerics.arrays import Array
+from bayesel.numerics.proposals.gaps import fit_gaps
 from bayesel.numerics.proposals.mixture import Mixture
 from bayesel.numerics.proposals.network import Network, untrained_network
 from bayesel.numerics.proposals.proposal import WHITENING_WARPS, Proposal
@@ -21,20 +22,20 @@ NETWORK_SHARE = 0.92
 @dataclass(frozen=True, eq=False)
 class Learnt(Mixture):
     network: Network
-    whitening: Chain  # the network works outside it, where each column still has a meaning of its own
+    view: Chain  # outward, to where each column still has a meaning of its own; the network works there
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         z, learnt = np.empty((count, len(self.discrete))), rng.random(count) < NETWORK_SHARE
-        z[learnt] = self.whitening.inward(self.network.sample(int(learnt.sum()), rng))[0]
+        z[learnt] = self.view.inward(self.network.sample(int(learnt.sum()), rng))[0]
         z[~learnt] = super().sample(int(np.sum(~learnt)), rng)
         return z
 
     def log_density(self, z: Array) -> Array:
-        columns, log_det, _ = self.whitening.outward(z)
+        columns, log_det, _ = self.view.outward(z)
         return _blended(self.network.log_density(columns) + log_det, super().log_density(z))[0]
 
     def log_density_and_gradient(self, z: Array) -> tuple[Array, Array]:
-        columns, log_det, pull_back = self.whitening.outward(z)
+        columns, log_det, pull_back = self.view.outward(z)
         backing, slope = super().log_density_and_gradient(z)
         total, share = _blended(self.network.log_density(columns) + log_det, backing)
         return total, slope + share[:, None] * (pull_back(self.network.gradient(columns)) - slope)
@@ -45,12 +46,14 @@ class Learnt(Mixture):
 
 def trained(proposal: Proposal, points: Array, steps: int, rate: float, rng: np.random.Generator) -> Proposal:
     """`proposal` with a network, new or its own, trained on `points`."""
-    base, whitening = proposal.base, Chain(proposal.warps[-WHITENING_WARPS:])
+    base, z = proposal.base, proposal.inward(points)[0]
     if not isinstance(base, Learnt):
+        whitening = Chain(proposal.warps[-WHITENING_WARPS:])
+        view = Chain((fit_gaps(whitening.outward(z)[0]), whitening))
         parts = {field.name: getattr(base, field.name) for field in fields(base)}
         parts["sketchy"] = np.zeros_like(base.sketchy)
-        base = Learnt(**parts, network=untrained_network(points.shape[1], rng), whitening=whitening)
-    columns, _ = Chain(proposal.warps[:-WHITENING_WARPS]).inward(points)
+        base = Learnt(**parts, network=untrained_network(points.shape[1], rng), view=view)
+    columns = base.view.outward(z)[0]
     return replace(proposal, base=replace(base, network=base.network.trained(columns, steps, rate, rng)))
 
 

@@ -67,10 +67,9 @@ def fit_proposal(
     held_out = np.arange(len(points)) * 40 // len(points) % 4 == 3
     start = _Draft((), Sample(points, gradients, target.coordinates.discrete, independent_share), held_out, 0.0)
     plain = best = _Whitened(start.standardised(), target.coordinates)
-    if effort.warps:
-        if target.hierarchy.children.size:
-            recentred = start.then(fit_recentring(target, points, temperature, rng))
-            best = best.or_better(recentred.standardised())
+    if effort.warps and target.hierarchy.children.size:
+        recentred = start.then(fit_recentring(target, points, temperature, rng))
+        best = best.or_better(recentred.standardised())
     if effort.warps and effort.bends:
         for _ in range(MAX_BENDS):
             if (bent := best.improved_by(fit_bend(best.draft.training))) is best:

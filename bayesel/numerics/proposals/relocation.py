@@ -3,7 +3,7 @@
 A mixture with components to spare has a mode for each way of sharing them among the clusters, and
 local moves hardly ever pass between these. So the lightest component is merged into its nearest
 neighbour, drawn afresh, and split from its new neighbour, keeping each pair's weight and weighted
-mean. Components without weights are simply drawn afresh.
+mean. Without `merging` it is only drawn afresh, which suits one that has no neighbour, or no weight.
 """
 
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Relocation:
     places: Mixture  # where a component may go
     resolution: Array  # the unit of each quantity, when judging who is near
 
-    def offers(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    def offers(self, points: Array, merging: bool, rng: np.random.Generator) -> tuple[Array, Array]:
         """New points, and the log of the Hastings ratio for each."""
         relabelling, rows = self.target.relabelling, np.arange(len(points))
         parts = by_component(relabelling, points)
@@ -37,7 +37,7 @@ class Relocation:
         places = parts[:, :, : len(self.resolution)]
         old, new = places[rows, moved], self.standardising.outward(drawn)[0]
         log_ratio = self.places.log_density(self.standardising.inward(old)[0]) - self.places.log_density(drawn)
-        if _weighted(relabelling):
+        if merging and _weighted(relabelling):
             log_weights = parts[:, :, -1] - log_sum_exp(parts[:, :, -1], 1)[:, None]
             weights = np.exp(log_weights)
             log_ratio += self._transfer(places, weights, moved, 1)
@@ -81,7 +81,7 @@ def fit_relocation(target: Folded, points: Array, rng: np.random.Generator) -> R
     standardising = fit_standardising(sample)
     columns = Coordinates(none, np.full(size, -np.inf), np.full(size, np.inf), none, ("",) * size)
     *_, mixture = islice(growing_mixtures(sample.through(standardising)[0], columns, np.empty((size, 0))), DOUBLINGS)
-    resolution = np.min([spread(place) for place in places.swapaxes(0, 1)], axis=0)
+    resolution = np.stack([spread(place) for place in places.swapaxes(0, 1)]).min(axis=0)
     return Relocation(target, standardising, mixture, resolution)
 
 
