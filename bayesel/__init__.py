@@ -24,8 +24,10 @@ from bayesel.hypotheses.restriction import LinearRestriction
 from bayesel.hypotheses.result import HypothesisTest
 from bayesel.model.candidate import Candidate
 from bayesel.plots.average import plot_average
+from bayesel.plots.bic import plot_bic_gap, plot_evidence_curve
 from bayesel.plots.compare import plot_compare
 from bayesel.plots.inclusion import plot_inclusion
+from bayesel.plots.sensitivity import plot_sensitivity
 from bayesel.plots.smc import plot_smc
 from bayesel.regression.api import subsets
 from bayesel.regression.result import Subsets
@@ -62,8 +64,11 @@ __all__ = [
     "loo",
     "mle",
     "plot_average",
+    "plot_bic_gap",
     "plot_compare",
+    "plot_evidence_curve",
     "plot_inclusion",
+    "plot_sensitivity",
     "plot_smc",
     "score_test",
     "selection_study",

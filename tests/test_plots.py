@@ -12,7 +12,8 @@ import pymc as pm
 import pytest
 from matplotlib.text import Text
 from scipy import stats
-from support import compare, fixed_mean, normal_data, normal_mean, normal_mean_evidence, normal_mean_predictive
+from scipy.special import expit
+from support import QUIET, compare, fixed_mean, normal_data, normal_mean, normal_mean_evidence, normal_mean_predictive
 
 import bayesel as bs
 
@@ -58,7 +59,11 @@ def test_importing_bayesel_does_not_import_matplotlib():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-@pytest.mark.parametrize("plot", [bs.plot_compare, bs.plot_average, bs.plot_smc])
+def plot_sensitivity(result):
+    return bs.plot_sensitivity(result.prior_sensitivity([0.5, 1]))
+
+
+@pytest.mark.parametrize("plot", [bs.plot_compare, bs.plot_average, bs.plot_bic_gap, plot_sensitivity, bs.plot_smc])
 def test_names_stay_text_and_inside_the_figure(result, plot):
     with plt.style.context("arviz-variat"):
         shown = texts(plot(result))
@@ -157,6 +162,62 @@ def test_counts_are_drawn_as_masses():
     bars = bs.plot_average(compare({"poisson": model}, criteria=["evidence"])).containers[0]
     truth = stats.nbinom(2 + counts.sum(), 6 / 7).pmf([round(bar.get_center()[0]) for bar in bars])
     np.testing.assert_allclose([bar.get_height() for bar in bars], truth, atol=0.005)
+
+
+def test_a_transformed_response_is_drawn_and_labelled_on_the_common_scale():
+    model = bs.Candidate(normal_mean(Y, name="log_y"), response_transform=pm.distributions.transforms.log)
+    ax = bs.plot_average(compare({"log": model}, criteria=["evidence"]), kind="cdf")
+    x, drawn = thickest_line(ax)
+    np.testing.assert_allclose(drawn, normal_mean_predictive(Y).cdf(np.log(x)), atol=0.005)
+    assert ax.get_xlabel() == "response"
+
+
+def test_bic_gap_draws_the_closed_form(result):
+    gaps = result.bic_gap()
+    ax, scales = bs.plot_bic_gap(gaps), [SCALES[name] for name in gaps.index]
+    prior, curvature = ([bar.get_width() for bar in bars] for bars in ax.containers[:2])
+    np.testing.assert_allclose(prior, stats.norm.logpdf(Y.mean(), 0, scales), atol=1e-4)
+    np.testing.assert_allclose(curvature, np.log(2 * np.pi) / 2, atol=1e-4)
+    gaps.iloc[0, :4], gaps["reliable"] = np.nan, False
+    assert {"undefined", "†"} <= set(words(bs.plot_bic_gap(gaps)).split())
+
+
+def test_evidence_curve_draws_the_closed_form():
+    sizes = [1, 5, 30]
+    curve = bs.evidence_curve(normal_mean(Y), sizes, **QUIET)
+    values, errors = bs.plot_evidence_curve(curve)
+    truth = np.array([normal_mean_evidence(Y[:n]) for n in sizes])
+    bic = np.array([stats.norm.logpdf(Y[:n], Y[:n].mean()).sum() - np.log(n) / 2 for n in sizes])
+    np.testing.assert_allclose(values.lines[0].get_data(), [sizes, truth], atol=0.04)
+    np.testing.assert_allclose(errors.lines[2].get_ydata(), bic - truth, atol=0.04)
+    assert "Hollow" in words(bs.plot_evidence_curve(replace(curve, table=curve.table.assign(reliable=False))))
+
+
+def test_sensitivity_draws_the_closed_form_and_the_change_of_leader():
+    y, scales = Y - Y.mean() + 0.5, [0.3, 3, 30]
+    result = compare({"zero": fixed_mean(y), "free": normal_mean(y)}, criteria=["evidence"])
+    ax = bs.plot_sensitivity(result.prior_sensitivity(scales), ax=plt.gca())
+
+    def log_odds(scale):
+        return normal_mean_evidence(y, scale) - stats.norm.logpdf(y).sum()
+
+    free = ax.lines[[text.get_text() for text in ax.get_legend().get_texts()].index("free")]
+    np.testing.assert_allclose(free.get_ydata(), [expit(log_odds(scale)) for scale in scales], atol=0.01)
+    assert log_odds(ax.lines[-1].get_xdata()[0]) == pytest.approx(0, abs=0.04)
+
+
+def test_a_loaded_result_draws_the_same(result, tmp_path):
+    def pixels(drawn):
+        canvas = np.ravel(drawn)[0].figure.canvas
+        canvas.draw()
+        return np.array(canvas.buffer_rgba())
+
+    result.save(tmp_path / "result.nc")
+    loaded = bs.load(tmp_path / "result.nc")
+    for plot in bs.plot_compare, bs.plot_smc:
+        np.testing.assert_array_equal(pixels(plot(loaded)), pixels(plot(result)))
+    with pytest.raises(bs.BayeselError, match="models"):
+        bs.plot_average(loaded)
 
 
 def test_subsets(regression):

@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike
 
 from bayesel.comparison.average import Average
 from bayesel.comparison.predictive import NewData
-from bayesel.comparison.profiles import leading_law, restricted, simulate
+from bayesel.comparison.profiles import SIMULATED_VALUES, fitted_data, leading_law, restricted, simulate
 from bayesel.errors import BayeselError, quoted
 from bayesel.model.observed import Observed
 from bayesel.numerics.arrays import Array
 
 GRID = 40
-MOST_EXACT_ROWS = 100
+MOST_EXACT_ROWS, MOST_ROWS = 100, 20_000
+FEWEST_DRAWS = 2000
 MOST_LEVELS = 8  # of a whole-numbered covariate that is shown as groups
 
 
@@ -35,7 +36,7 @@ class Bands:
 
 def covariates(average: Average) -> dict[str, np.ndarray]:
     """The fitted covariates of all the models."""
-    return {name: values for part in average.parts.values() for name, values in part.observed.covariates.items()}
+    return {name: values for own in fitted_data(average)[::-1] for name, values in own.covariates.items()}
 
 
 def sole_covariate(average: Average, data: NewData | None) -> str | None:
@@ -50,10 +51,10 @@ def bands(
     average: Average, models: Sequence[str], x: str | ArrayLike, data: NewData | None, probabilities: Sequence[float]
 ) -> Bands:
     """Along a named covariate, or along any values that belong to the predicted rows."""
-    observed, held = average.parts[average.weights.idxmax()].observed, dict[str, Any]()
+    observed, held = fitted_data(average)[0], dict[str, Any]()
     if isinstance(x, str):
         name, (data, held) = x, _rows(average, x, data)
-        observed = next(part.observed for part in average.parts.values() if x in part.observed.covariates)
+        observed = next(own for own in fitted_data(average) if x in own.covariates)
         along, fitted = np.asarray(data[x]), observed.covariates[x]
     else:
         name, along = str(getattr(x, "name", None) or "x"), np.asarray(x)
@@ -64,6 +65,8 @@ def bands(
             f"Bands need one value of x for each predicted value, but x has shape {along.shape} and the predictions "
             f"{law.rows + law.event}. Leave x out for the distribution of the response."
         )
+    if len(along) > MOST_ROWS:
+        raise BayeselError(f"Bands take at most {MOST_ROWS:,} rows. Name the covariate, or give fewer rows in `data`.")
     order = np.argsort(along, kind="stable")
 
     def sorted_rows(values: ArrayLike) -> Array:
@@ -71,9 +74,8 @@ def bands(
 
     def quantiles(own: Average, levels: Sequence[float]) -> list[Array]:
         if len(along) > MOST_EXACT_ROWS:
-            return list(
-                map(sorted_rows, np.quantile(simulate(own, data, len(along)), levels, 0, method="inverted_cdf"))
-            )
+            draws = simulate(own, data, SIMULATED_VALUES, FEWEST_DRAWS)
+            return list(map(sorted_rows, np.quantile(draws, levels, axis=0, method="inverted_cdf")))
         return list(map(sorted_rows, own.quantile(levels, data).to_numpy()))
 
     def centre(own: Average) -> Array:
@@ -110,11 +112,11 @@ def _rows(average: Average, x: str, data: NewData | None) -> tuple[dict[str, Any
 
 def _grid(values: np.ndarray) -> np.ndarray:
     distinct = np.unique(values)
-    if values.dtype.kind == "f" and len(distinct) > 2:
-        return np.linspace(distinct[0], distinct[-1], GRID)
-    if values.dtype.kind in "iu" and len(distinct) > GRID:
-        return distinct[np.linspace(0, len(distinct) - 1, GRID).round().astype(int)]
-    return distinct
+    if values.dtype.kind not in "fiu" or len(distinct) <= MOST_LEVELS:
+        return distinct
+    grid = np.linspace(distinct[0], distinct[-1], GRID)
+    # Whole numbers may be labels, so only those that occurred are safe.
+    return np.unique(distinct[np.searchsorted(distinct, grid)]) if np.all(distinct % 1 == 0) else grid
 
 
 def _typical(values: np.ndarray) -> Any:

@@ -10,13 +10,14 @@ from scipy import stats
 
 from bayesel.comparison.average import Average
 from bayesel.comparison.predictive import Law, NewData
-from bayesel.errors import BayeselError
+from bayesel.errors import BayeselError, naming
 from bayesel.model.observed import Observed
 from bayesel.numerics.arrays import Array
 
 POINTS = 240
 SIMULATED_POINTS = 80
 SIMULATED_VALUES = 1_000_000
+GUIDING_VALUES = 2000
 FEWEST_DRAWS = 20
 MOST_BINS = 50
 FENCE = 8  # interquartile ranges beyond the quartiles, where outliers would squeeze the rest from view
@@ -31,6 +32,7 @@ class Profile:
     curves: pd.DataFrame  # each group's own, at the points of the index
     weights: pd.Series
     counts: bool  # whether the points are all the whole numbers in their range
+    multivariate: bool
     empirical: pd.Series | None  # the data's heights, each from its label up to the next
     beyond: int  # observations out of view
 
@@ -48,52 +50,66 @@ def restricted(average: Average, names: Sequence[str]) -> Average:
     return replace(average, weights=weights / weights.sum())
 
 
+def fitted_data(average: Average) -> list[Observed]:
+    """Each model's, the heaviest first."""
+    found = []
+    for name in sorted(average.parts, key=lambda name: -average.weights.get(name, 0)):
+        with naming(name):
+            found.append(average.parts[name].observed)
+    return found
+
+
 def leading_law(average: Average, data: NewData | None) -> Law:
     """The law with the most rows, which the others are spread over."""
-    used = average.weights.index[average.weights > 0]
-    return max((average.parts[name].law(data) for name in used), key=lambda law: len(law.rows))
+    laws = []
+    for name in average.weights.index[average.weights > 0]:
+        with naming(name):
+            laws.append(average.parts[name].law(data))
+    return max(laws, key=lambda law: len(law.rows))
 
 
-def simulate(average: Average, data: NewData | None, cells: int, share: float = 1.0) -> Array:
-    """Predictive draws of `cells` values each, along the first axis."""
-    draws = max(int(share * SIMULATED_VALUES / cells), FEWEST_DRAWS)
-    (values,) = average.sample(draws, data)["posterior_predictive"].data_vars.values()
-    return values.to_numpy()[0]
+def simulate(average: Average, data: NewData | None, values: float, fewest_draws: int = FEWEST_DRAWS) -> Array:
+    """About so many predicted values in all, with draws along the first axis."""
+    law = leading_law(average, data)
+    draws = max(int(values / math.prod(law.rows + law.event)), fewest_draws)
+    (drawn,) = average.sample(draws, data)["posterior_predictive"].data_vars.values()
+    return drawn.to_numpy()[0]
 
 
 def profile(
     average: Average, groups: Groups, kind: str, data: NewData | None, component: int, span: Sequence[float] | None
 ) -> Profile:
     """Exact for one distribution. Pooled over rows, or for one component of several, it is simulated."""
-    law, observed = leading_law(average, data), average.parts[average.weights.idxmax()].observed
+    law = leading_law(average, data)
     if component >= (width := math.prod(law.event)):
         raise BayeselError(f"component must be below {width}, the number of values in one observation.")
-    cells = math.prod(law.rows) * width
-    weights = pd.Series({label: average.weights[list(names)].sum() for label, names in groups.items()})
-    averages = {label: restricted(average, names) for label, names in groups.items()}
-    values, censoring = _recorded(observed, component, width)
-    guide = values if data is None else simulate(average, data, cells, 0.002).reshape(-1, width)[:, component]
+
+    def drawn(own: Average, values: float) -> Array:
+        return simulate(own, data, values).reshape(-1, width)[:, component]
+
+    def curve(own: Average, weight: float) -> Array:
+        own_law = leading_law(own, data)
+        if math.prod(shape := own_law.rows + own_law.event) == 1:
+            return getattr(own, kind)(points.reshape(-1, *shape), data).to_numpy().ravel()
+        return _tallied(drawn(own, SIMULATED_VALUES * max(weight, 0.05)), points, kind, law.discrete)
+
+    values, censoring = _recorded(fitted_data(average)[0], component, width)
+    guide = values if data is None else drawn(average, GUIDING_VALUES)
+    guide = guide if np.ptp(guide) else np.append(guide, drawn(average, GUIDING_VALUES))
     low, high = _span(guide) if span is None else span
-    points = np.linspace(low, high, POINTS if cells == 1 else SIMULATED_POINTS)
+    points = np.linspace(low, high, POINTS if math.prod(law.rows + law.event) == 1 else SIMULATED_POINTS)
     if law.discrete:
         points = np.unique(np.linspace(np.ceil(low), np.floor(high), POINTS).round())
-    if cells == 1:
-        at = points.reshape(-1, *law.rows, *law.event)
-        curves = {label: getattr(own, kind)(at, data).to_numpy().ravel() for label, own in averages.items()}
-    else:
-        draws = {label: simulate(own, data, cells, max(weights[label], 0.05)) for label, own in averages.items()}
-        curves = {
-            label: _tallied(own.reshape(-1, width)[:, component], points, kind, law.discrete)
-            for label, own in draws.items()
-        }
+    weights = pd.Series({label: average.weights[list(names)].sum() for label, names in groups.items()})
+    curves = {label: curve(restricted(average, names), weights[label]) for label, names in groups.items()}
     table = pd.DataFrame(curves, index=points)
     if span is None:
         table = _within_support(table, kind, guide)
     counts = law.discrete and high - low < POINTS
     if data is not None:
-        return Profile(table, weights, counts, None, 0)
+        return Profile(table, weights, counts, width > 1, None, 0)
     empirical = _empirical(values, censoring, kind, low, high, counts, law.discrete)
-    return Profile(table, weights, counts, empirical, int(np.sum((values < low) | (values > high))))
+    return Profile(table, weights, counts, width > 1, empirical, int(np.sum((values < low) | (values > high))))
 
 
 def _recorded(observed: Observed, component: int, width: int) -> tuple[Array, np.ndarray]:
@@ -105,7 +121,7 @@ def _span(values: Array) -> tuple[float, float]:
     least, lower, upper, most = np.quantile(values, [0, 0.25, 0.75, 1])
     if upper > lower:
         least, most = max(least, lower - FENCE * (upper - lower)), min(most, upper + FENCE * (upper - lower))
-    margin = MARGIN * (most - least) or max(abs(most), 3)
+    margin = MARGIN * (most - least) or 1
     return least - margin, most + margin
 
 
@@ -113,7 +129,7 @@ def _within_support(curves: pd.DataFrame, kind: str, values: Array) -> pd.DataFr
     """Without the margins where no model has any mass."""
     idle = (curves == 0) if kind == "pdf" else (curves == 0) | (curves == 1)
     needed = curves.index[~idle.all(axis=1) | ((values.min() <= curves.index) & (curves.index <= values.max()))]
-    return curves.loc[needed.min() : needed.max()]
+    return curves.loc[needed.min() : needed.max()] if len(needed) > 1 else curves
 
 
 def _tallied(draws: Array, points: Array, kind: str, discrete: bool) -> Array:
@@ -143,7 +159,7 @@ def _empirical(
     if not len(shown := values[(low <= values) & (values <= high)]):
         return None
     bins = int(np.clip(2 * len(shown) ** 0.4, 5, MOST_BINS))
-    edges = np.histogram_bin_edges(shown, bins)
+    edges = np.histogram_bin_edges(shown, bins, None if np.ptp(shown) else (low, high))
     if discrete:
         step = 1 if counts else np.ceil((np.ptp(shown) + 1) / bins)
         edges = np.arange(shown.min() - 0.5, shown.max() + step, step)

@@ -11,7 +11,7 @@ from bayesel.arguments import check_choice, check_count, check_positive
 from bayesel.comparison.average import Average
 from bayesel.comparison.bands import Bands, bands, sole_covariate
 from bayesel.comparison.predictive import NewData
-from bayesel.comparison.profiles import Groups, Profile, profile, restricted
+from bayesel.comparison.profiles import Groups, Profile, fitted_data, profile, restricted
 from bayesel.comparison.result import Comparison
 from bayesel.errors import BayeselError
 from bayesel.plots import canvas, labels
@@ -26,6 +26,7 @@ type Entries = list[tuple[Any, str]]
 AXIS_LABELS = {"pdf": "density", "cdf": "cumulative probability", "sf": "survival probability"}
 INVISIBLE = 1e-4  # the total weight of the models that are left out
 MOST_NAMED = 5
+MOST_DOTS = 2000
 REST = "(other models)"
 
 
@@ -60,10 +61,10 @@ def plot_average(
     if isinstance(result, Comparison):
         result = result.average(result.criteria[0])
     average = _visible(result.average() if isinstance(result, Subsets) else result)
-    leader, groups = average.parts[average.weights.idxmax()], _groups(average)
+    groups = _groups(average)
     x = sole_covariate(average, data) if x is None and kind in (None, "bands") else x
     if kind is None:
-        kind = "bands" if x is not None else "sf" if leader.observed.censoring.any() else "pdf"
+        kind = "bands" if x is not None else "sf" if fitted_data(average)[0].censoring.any() else "pdf"
     _check_options(kind, x, ci_prob, span)
     weights = [average.weights[list(names)].sum() for names in groups.values()]
     names = {
@@ -79,10 +80,10 @@ def plot_average(
     (panel,) = canvas.panels(ax, [[0]], width, canvas.HIGH)
     if x is None:
         entries, notes = _draw_profile(panel, curves, kind, names)
-        panel.set_xlabel(leader.response_name + (f"[{component}]" if component else ""), **labels.PLAIN)
+        panel.set_xlabel(_response_label(average) + (f"[{component}]" if curves.multivariate else ""), **labels.PLAIN)
     else:
         entries, notes = _draw_bands(panel, lines, names)
-        panel.set_ylabel(leader.response_name, **labels.PLAIN)
+        panel.set_ylabel(_response_label(average), **labels.PLAIN)
     labels.legend(panel, entries, "right" if ax is None else "inside")
     labels.footnote(panel, notes + ([] if average.reliable else ["Unreliable: the weights failed a check."]))
     return panel
@@ -111,6 +112,12 @@ def _groups(average: Average) -> Groups:
     return {name: [name] for name in named} | ({REST: rest} if rest else {})
 
 
+def _response_label(average: Average) -> str:
+    """A name such as log_y would mislabel the common scale."""
+    parts = (average.parts[name] for name in average.weights.index)
+    return next((part.response_name for part in parts if not part.observed.misnamed), "response")
+
+
 def _colour(position: int, group: str) -> Any:
     return canvas.GREY if group == REST else canvas.colour(position)
 
@@ -124,7 +131,7 @@ def _draw_profile(ax: "Axes", curves: Profile, kind: str, names: dict[str, str])
         colour, share = _colour(position, group), curves.shares[group].to_numpy()
         handle: Any
         if kind != "pdf":
-            (handle,) = ax.plot(points, curves.curves[group], color=colour, linewidth=1, drawstyle=steps, zorder=3)
+            (handle,) = ax.plot(points, curves.curves[group], color=colour, linewidth=1.2, drawstyle=steps)
         elif curves.counts:
             handle = ax.bar(points, share, 0.8, base, color=colour, alpha=0.75)
         else:
@@ -161,13 +168,18 @@ def _draw_bands(ax: "Axes", lines: Bands, names: dict[str, str]) -> tuple[Entrie
         ax.set_xticks(np.arange(len(levels)), labels.fitted(levels), **labels.PLAIN)
         ax.set_xlim(-0.6, len(levels) - 0.4)
     entries: Entries = []
+    notes = _held_note(lines)
+    if len(points) > MOST_DOTS:
+        notes.append(f"The dots are a random {MOST_DOTS:,} of the {len(points):,} observations.")
+        points = points.sample(MOST_DOTS, random_state=0)
     for side, marker, label in (0, "o", "data"), (1, "^", "censored"), (-1, "v", "censored"):
         if len(own := points[points["censoring"] == side]):
-            style: dict[str, Any] = {"alpha": np.clip(10 / len(points) ** 0.5, 0.05, 0.6), "linewidths": 0}
-            dots = ax.scatter(own["x"], own["y"], 14, ink, marker=marker, rasterized=len(own) > 5000, **style)
-            entries.append((dots, label))
+            alpha = min(8 / len(points) ** 0.5, 0.6)
+            entries.append((ax.scatter(own["x"], own["y"], 14, ink, marker=marker, alpha=alpha, linewidths=0), label))
     line: dict[str, Any] = {"linestyle": "", "marker": "o"} if lines.grouped else {}
-    entries.append((ax.plot(x, lines.centre, color=ink, linewidth=2, **line)[0], f"averaged {lines.centre_name}"))
+    entries.append(
+        (ax.plot(x, lines.centre, color=ink, linewidth=2, zorder=3, **line)[0], f"averaged {lines.centre_name}")
+    )
     for position, (probability, (lower, upper)) in enumerate(lines.intervals.items()):
         shade: dict[str, Any] = {"color": canvas.GREY, "alpha": 0.25 + 0.15 * position, "linewidth": 0, "zorder": 0.9}
         band = (
@@ -182,7 +194,7 @@ def _draw_bands(ax: "Axes", lines: Bands, names: dict[str, str]) -> tuple[Entrie
         (handle,) = ax.plot(shifted, centre, color=canvas.colour(position), linewidth=1.2, markersize=4, **line)
         entries.append((handle, names[name]))
     ax.set_xlabel(lines.name, **labels.PLAIN)
-    return entries, _held_note(lines)
+    return entries, notes
 
 
 def _held_note(lines: Bands) -> list[str]:

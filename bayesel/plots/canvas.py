@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesel.errors import BayeselError
 
@@ -19,6 +20,7 @@ type Drawn = Axes | np.ndarray
 MOST_COLOURS = 6
 GREY = "0.6"  # visible on light and dark backgrounds
 MARKERS = "osD^v<"
+LINEAR_RANGE = 10  # on a compressed axis
 WIDE, HIGH = 34.0, 24.0  # of a panel of curves, in ems
 
 
@@ -64,12 +66,49 @@ def drawn(axes: "Sequence[Axes]") -> Drawn:
     return axes[0] if len(axes) == 1 else np.array(axes, dtype=object)
 
 
+def marked_line(ax: "Axes", x: ArrayLike, y: ArrayLike, doubted: ArrayLike, **style: Any) -> Any:
+    """A line whose markers are hollow where it is in doubt."""
+    x, y, doubted = np.asarray(x), np.asarray(y), np.asarray(doubted)
+    (line,) = ax.plot(x, y, **style)
+    if doubted.any():
+        style.update(linestyle="", markerfacecolor=ax.get_facecolor())
+        ax.plot(x[doubted], y[doubted], **style)
+    return line
+
+
 def guide_line(ax: "Axes", x: float | None = None, y: float | None = None) -> None:
     style: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "--", "zorder": 1}
     if x is not None:
         ax.axvline(x, **style)
     if y is not None:
         ax.axhline(y, **style)
+
+
+def compress(ax: "Axes", differences: np.ndarray) -> None:
+    """Where a few large negative differences would hide the rest, make the x axis logarithmic away from zero."""
+    from matplotlib.ticker import SymmetricalLogLocator
+
+    if (furthest := np.abs(differences[np.isfinite(differences)]).max(initial=0)) > 5 * LINEAR_RANGE:
+        ax.set_xscale("symlog", linthresh=LINEAR_RANGE)
+        ax.set_xlim(left=-1.5 * max(furthest, 10 * LINEAR_RANGE))  # far enough for the ticks to show the scale
+        ticks = SymmetricalLogLocator(linthresh=LINEAR_RANGE, base=10)
+        ticks.set_params(numticks=5)
+        ax.xaxis.set_major_locator(ticks)
+        ax.xaxis.set_major_formatter(_plain_number)
+
+
+def make_logarithmic(ax: "Axes", values: np.ndarray) -> None:
+    """A log scale for x, labelled in plain numbers."""
+    from matplotlib.ticker import LogLocator
+
+    ax.set_xscale("log")
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if values.max() <= 100 * values.min() else (1,), numticks=8))
+    ax.xaxis.set_major_formatter(_plain_number)
+    ax.xaxis.set_minor_formatter("")
+
+
+def _plain_number(value: float, position: float) -> str:
+    return f"{value:g}".replace("-", "−")
 
 
 def check_result(result: object, function: str, *kinds: type) -> None:

@@ -22,7 +22,6 @@ SCORE_PANELS = {"evidence": ("evidence", "laplace", "bic"), "prediction": ("loo"
 AXIS_LABELS = {"evidence": "log evidence − best", "prediction": "elpd − best"}
 LEGENDS = {"evidence": "exact", "bic": "−BIC/2", "aic": "−AIC/2", "aicc": "−AICc/2"}
 PANEL_WIDTH = 19.0  # ems
-LINEAR_RANGE = 10  # of differences; an axis that runs ten times as far is logarithmic beyond it
 
 
 def plot_compare(
@@ -114,15 +113,12 @@ def _draw_scores(ax: "Axes", result: Comparison, panel: str, names: list[str]) -
         style = {"color": colour, "marker": marker, "linestyle": "", "markersize": 6.5 if place == 0 else 4.5}
         if place == 0 or by == criteria[0]:
             ax.errorbar(values, rows, xerr=own["se"].fillna(0), fmt="none", ecolor=colour, linewidth=1.2)
-        (handle,) = ax.plot(values[~doubted], rows[~doubted], **style)
-        ax.plot(values[doubted], rows[doubted], markerfacecolor=ax.get_facecolor(), **style)
+        handle = canvas.marked_line(ax, values, rows, doubted, **style)
         entries.append((handle, LEGENDS.get(by, CRITERIA[by].label)))
     differences = pd.DataFrame({by: own["difference"] for by, own in standings.items()})
     for row in np.flatnonzero(differences.isna().all(axis=1)):
         labels.write_in_row(ax, int(row), "undefined")
-    if differences[np.isfinite(differences)].min(axis=None) < -10 * LINEAR_RANGE:
-        ax.set_xscale("symlog", linthresh=LINEAR_RANGE)
-        ax.xaxis.get_major_locator().set_params(numticks=5)  # type: ignore[call-arg]
+    canvas.compress(ax, differences.to_numpy())
     canvas.guide_line(ax, x=0)
     ax.set_xlabel(AXIS_LABELS[panel])
-    labels.legend(ax, entries, "above")
+    labels.legend(ax, entries, "above", columns=2 if len(entries) > 3 else 3)

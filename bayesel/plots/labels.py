@@ -14,6 +14,13 @@ LINE_LENGTH, MOST_LINES = 32, 4
 CHARACTER = 0.58  # ems
 DOUBT = "†"
 DOUBT_NOTE = f"{DOUBT} unreliable: failed a check"
+HOLLOW_NOTE = "Hollow: unreliable, having failed a check."
+OUTSIDE = {"borderaxespad": 0, "frameon": False, "columnspacing": 0.8}
+PLACES: dict[str, dict[str, Any]] = {
+    "inside": {"loc": "best"},
+    "right": {"loc": "upper left", "bbox_to_anchor": (1.02, 1), **OUTSIDE},
+    "above": {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "handletextpad": 0.4, "handlelength": 1, **OUTSIDE},
+}
 
 
 def fitted(names: Iterable[object]) -> list[str]:
@@ -55,19 +62,10 @@ def write_in_row(ax: "Axes", row: int, text: str) -> None:
     ax.text(0.02, row, text, transform=ax.get_yaxis_transform(), va="center", fontsize="small", style="italic")
 
 
-def legend(ax: "Axes", entries: Sequence[tuple[Any, str]], place: str) -> None:
-    """`place` is "inside", "right" or "above". A handle of None gives a line of text alone."""
-    from matplotlib.lines import Line2D
-
-    places: dict[str, dict[str, Any]] = {
-        "inside": {"loc": "best"},
-        "right": {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0, "frameon": False},
-        "above": {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0, "frameon": False}
-        | {"ncols": 2 if len(entries) > 3 else 3, "columnspacing": 0.8, "handletextpad": 0.2},
-    }
-    handles = [Line2D([], [], linestyle="") if handle is None else handle for handle, _ in entries]
+def legend(ax: "Axes", entries: Sequence[tuple[Any, str]], place: str, columns: int = 1) -> None:
     # The texts come afterwards, because matplotlib may drop a label that starts with an underscore.
-    box = ax.legend(handles, ["?"] * len(entries), fontsize="medium", **places[place])
+    handles = [handle for handle, _ in entries]
+    box = ax.legend(handles, ["?"] * len(entries), fontsize="medium", ncols=columns, **PLACES[place])
     for text, (_, label) in zip(box.get_texts(), entries, strict=True):
         text.set(text=label, **PLAIN)
 

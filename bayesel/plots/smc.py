@@ -61,9 +61,7 @@ def _draw_stages(ax: "Axes", runs: Mapping[str, Evidence], key: str) -> None:
             markersize=3.5,
             zorder=3 - position / len(runs),
         )
-    if not (stages := max(map(len, series))):
-        ax.text(0.5, 0.5, "no tempering was needed", transform=ax.transAxes, ha="center", style="italic")
-    ax.set(xlabel="tempering stage", xlim=(0.5, max(stages, 1) + 0.5))
+    ax.set(xlabel="tempering stage", xlim=(0.5, max(map(len, series)) + 0.5))
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
 
 
