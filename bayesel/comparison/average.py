@@ -1,7 +1,7 @@
 """Predictions averaged over models."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from bayesel.numerics.weights import log_sum_exp, resample
 BRACKETING_DRAWS = 50
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Average:
     """The predictive distribution of a new observation, averaged over draws and models.
 
@@ -27,9 +27,13 @@ class Average:
     """
 
     weights: pd.Series
-    parts: Mapping[str, Predictive] = field(repr=False)
-    seed: int = field(default=0, repr=False)
+    parts: Mapping[str, Predictive]
+    seed: int = 0
     reliable: bool = True  # False if the weights rest on a score that failed a check
+
+    def __repr__(self) -> str:
+        lines = [f"{weight:.4f}  {name}" for name, weight in self.weights.items()]
+        return "\n".join([f"Predictions averaged with these{'' if self.reliable else ' UNRELIABLE'} weights:", *lines])
 
     def logpdf(self, y: ArrayLike, data: NewData | None = None) -> xr.DataArray:
         """The log predictive density at `y`, or the log mass for a discrete response."""

@@ -27,11 +27,12 @@ def as_text(table: pd.DataFrame, verdict: Sequence[str], notes: Mapping[str, Seq
 
 def as_html(table: pd.DataFrame, verdict: Sequence[str], notes: Mapping[str, Sequence[str]]) -> str:
     shown = _formatted(table)
-    if "reliable" in shown:  # beside the evidence, since a wide table scrolls
-        shown.insert(min(2, shown.shape[1] - 1), "reliable", shown.pop("reliable"))
+    if "reliable" in shown and "log_evidence" in shown:  # side by side, since a wide table scrolls
+        shown.insert(list(shown).index("log_evidence") + 1, "reliable", shown.pop("reliable"))
     best = {SHORT_NAMES.get(name, name): sign * table[name] for name, sign in BETTER.items() if name in table}
     leaders = {name: scores >= scores.max() - TIE for name, scores in best.items()}
-    bold = pd.DataFrame({name: leads for name, leads in leaders.items() if not leads.all()})
+    rivals = table.index.name == "model"
+    bold = pd.DataFrame({name: leads for name, leads in leaders.items() if rivals and not leads.all()})
     alarms = [sentence for sentence in verdict if sentence.startswith("UNRELIABLE")]
     parts = [f'<p style="{ALARM}">{escape(sentence)}</p>' for sentence in alarms]
     parts += [html_table(shown, bold), html_lines([sentence for sentence in verdict if sentence not in alarms])]
@@ -56,7 +57,8 @@ def html_table(cells: pd.DataFrame, bold: pd.DataFrame | None = None) -> str:
     for name, texts, strong in zip(map(str, cells.index), cells.to_numpy(), bold.to_numpy(), strict=True):
         style = f"text-align:left;min-width:{NAME_WIDTH}em" if len(name) > 2 * NAME_WIDTH else NOWRAP_LEFT
         rows.append(f'<tr><th style="{style}">{escape(name)}</th>{"".join(map(_html_cell, texts, strong))}</tr>')
-    head = "".join(f'<th style="white-space:nowrap">{escape(str(name))}</th>' for name in ["", *cells.columns])
+    titles = [cells.columns.name or "", *cells.columns]
+    head = "".join(f'<th style="white-space:nowrap">{escape(str(name))}</th>' for name in titles)
     table = f'<table class="dataframe"><thead><tr>{head}</tr></thead><tbody>{"".join(rows)}</tbody></table>'
     return f'<div style="overflow-x:auto">{table}</div>'
 
@@ -73,12 +75,15 @@ def _formatted(table: pd.DataFrame) -> pd.DataFrame:
     for name in table:
         if name == "reliable":
             columns[name] = table[name].map({True: "yes", False: "NO"})
+        elif pd.api.types.is_string_dtype(table[name]):
+            columns[name] = table[name]
         elif not name.endswith("_se"):
             text = table[name].map(f"{{:.{DECIMALS.get(name, 2)}f}}".format)
             if f"{name}_se" in table:
                 text += table[f"{name}_se"].map(f" ± {{:.{DECIMALS.get(name, 2)}f}}".format)
             columns[SHORT_NAMES.get(name, name)] = text.where(table[name].notna(), "NaN")
-    return pd.DataFrame(columns).rename_axis(None)
+    corner = None if table.index.name == "model" else table.index.name
+    return pd.DataFrame(columns).rename_axis(index=None, columns=corner)
 
 
 def _listed(notes: Mapping[str, Sequence[str]]) -> list[str]:
@@ -87,7 +92,4 @@ def _listed(notes: Mapping[str, Sequence[str]]) -> list[str]:
     for name, own in notes.items():
         for note in own:
             owners.setdefault(note, []).append(name)
-    return [
-        f"{'Every model' if len(names) == len(notes) > 2 else ', '.join(names)}: {note}"
-        for note, names in owners.items()
-    ]
+    return [f"{'All' if len(names) == len(notes) > 2 else ', '.join(names)}: {note}" for note, names in owners.items()]

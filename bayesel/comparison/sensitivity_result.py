@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from bayesel.comparison.display import as_html, as_text
+from bayesel.errors import quoted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,8 +52,11 @@ class PriorSensitivity:
         return self.table[column].unstack()[list(self.scaled)]
 
     def _shown(self) -> pd.DataFrame:
-        shown = self.table.drop(columns="method")
-        return shown.set_axis([f"× {scale:.4g}  {name}" for scale, name in shown.index])
+        """A row for each model and a column for each scale."""
+        column = "probability" if len(self.scaled) > 1 else "log_evidence"
+        shown = self._wide(column).T.map("{:.3f}".format)
+        shown = shown.rename(columns=("× {:.3g}" if shown.columns.map("{:.3g}".format).is_unique else "× {}").format)
+        return shown.assign(reliable=self._wide("reliable").all()).rename_axis(column)
 
     def _verdict(self) -> list[str]:
         sentences = [
@@ -65,4 +69,6 @@ class PriorSensitivity:
             span = f"at every scale from {known.index[0]:.3g} to {known.index[-1]:.3g}"
             lead = f"{leaders[0]!r} is the most probable model {span}."
             sentences.append(lead if len(leaders) == 1 else f"The lead changes only within Monte Carlo error, {span}.")
+        if len(doubted := self.table.index[~self.table["reliable"]].unique("model")):
+            sentences.insert(0, f"UNRELIABLE: the evidence of {quoted(doubted)} failed a check at some scale.")
         return sentences

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from bayesel.criteria.fit import Fit
@@ -15,7 +14,7 @@ from bayesel.criteria.options import BUDGET
 from bayesel.criteria.tasks import run_tasks
 from bayesel.errors import BayeselError, BayeselWarning
 from bayesel.model.identification import is_mixture
-from bayesel.model.labels import labelled
+from bayesel.model.labels import entry_table, labelled
 from bayesel.model.responses import Responses
 from bayesel.model.variation import PosteriorGiven
 from bayesel.numerics.arrays import Array, Mask
@@ -57,8 +56,9 @@ class Bootstrap:
 
     def __repr__(self) -> str:
         parts = {"bias": self.bias, "bias_se": self.bias_se, "variance": self.variance}
-        table = pd.DataFrame({column: _by_label(dataset) for column, dataset in parts.items()})
-        return f"Parametric bootstrap, {self.replicates.sizes['draw']} draws ({self.failed} failed)\n{table}"
+        return (
+            f"Parametric bootstrap, {self.replicates.sizes['draw']} draws ({self.failed} failed)\n{entry_table(parts)}"
+        )
 
 
 class Refitter:
@@ -181,14 +181,3 @@ def bootstrap_estimates(
     estimates = labelled(subject.graph, {name: x[0] for name, x in subject.estimates(fit.point[None]).items()})
     variance = replicates.var("draw", ddof=1)
     return Bootstrap(replicates, replicates.mean("draw") - estimates, (variance / len(points)) ** 0.5, variance, failed)
-
-
-def _by_label(dataset: xr.Dataset) -> dict[str, float]:
-    entries = {}
-    for name, array in dataset.items():
-        if not array.ndim:
-            entries[str(name)] = float(array)
-            continue
-        for key, value in array.to_series().items():
-            entries[f"{name}[{', '.join(map(str, key)) if isinstance(key, tuple) else key}]"] = value
-    return entries

@@ -25,7 +25,7 @@ from bayesel.model.identification import (
     singular_information,
 )
 from bayesel.model.information import observation_scores
-from bayesel.model.labels import labelled
+from bayesel.model.labels import entry_table, labelled
 from bayesel.model.subject import Subject
 from bayesel.numerics.arrays import Array
 from bayesel.numerics.information import information_criteria
@@ -43,17 +43,23 @@ class Starts:
     at_hand: bool
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class MaximumLikelihood:
     """A maximum of the likelihood alone, over the priors' support. For the criteria, lower is better."""
 
     max_loglik: float
     n_params: int
     n_obs: int | None
-    estimates: xr.Dataset = field(repr=False)
-    std_errors: xr.Dataset = field(repr=False)
+    estimates: xr.Dataset
+    std_errors: xr.Dataset
     notes: tuple[str, ...] = ()
-    fit: Fit = field(kw_only=True, repr=False)
+    fit: Fit = field(kw_only=True)
+
+    def __repr__(self) -> str:
+        head = f"Maximum log likelihood {self.max_loglik:.2f}, with d = {self.n_params} and n = {self.n_obs}"
+        criteria = f"AIC {self.aic:.2f}, AICc {self.aicc:.2f}, BIC {self.bic:.2f}"
+        table = entry_table({"estimate": self.estimates, "std_error": self.std_errors})
+        return "\n".join([head, criteria, *([str(table)] if len(table) else []), *self.notes])
 
     @property
     def aic(self) -> float:

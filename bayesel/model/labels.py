@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from bayesel.model.graph import ModelGraph
@@ -21,6 +22,22 @@ def labelled(graph: ModelGraph, arrays: Mapping[str, np.ndarray], leading: tuple
         coords = {dim: _labels(graph, dim, length) for dim, length in zip(dims, shape, strict=True)}
         variables[name] = xr.DataArray(values, coords, dims)
     return xr.Dataset(variables)
+
+
+def entry_table(columns: Mapping[str, xr.Dataset]) -> pd.DataFrame:
+    """A row for each entry of each variable, labelled as ArviZ would."""
+    return pd.DataFrame({column: _by_label(dataset) for column, dataset in columns.items()})
+
+
+def _by_label(dataset: xr.Dataset) -> dict[str, float]:
+    entries = {}
+    for name, array in dataset.items():
+        if not array.ndim:
+            entries[str(name)] = float(array)
+            continue
+        for key, value in array.to_series().items():
+            entries[f"{name}[{', '.join(map(str, key)) if isinstance(key, tuple) else key}]"] = value
+    return entries
 
 
 def _labels(graph: ModelGraph, dim: str, length: int) -> np.ndarray:
