@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import signal
+from spare_components import three_clusters
 
 import bayesel as bs
 
@@ -25,10 +26,8 @@ def second_order(rng: np.random.Generator, n: int) -> Family:
     return bs.families.autoregressions(signal.lfilter([1], [1, -0.6, 0.3], rng.normal(size=n + 100))[100:], 10)
 
 
-def three_clusters(rng: np.random.Generator, n: int, most: int) -> Family:
-    labels = rng.integers(3, size=n)
-    x = rng.normal(np.array([-4, 0, 5])[labels], np.array([1, 0.7, 1.3])[labels])
-    return bs.families.gaussian_mixtures(x, range(1, most + 1))
+def mixtures(rng: np.random.Generator, n: int, most: int) -> Family:
+    return bs.families.gaussian_mixtures(three_clusters(rng, n), range(1, most + 1))
 
 
 CASES: dict[str, Callable[[np.random.Generator], Family]] = {
@@ -38,9 +37,9 @@ CASES: dict[str, Callable[[np.random.Generator], Family]] = {
     "censored-5000": lambda rng: survival(rng, 5000),
     "ar-500": lambda rng: second_order(rng, 500),
     "ar-5000": lambda rng: second_order(rng, 5000),
-    "mixtures-1to3-300": lambda rng: three_clusters(rng, 300, 3),
-    "mixtures-1to3-3000": lambda rng: three_clusters(rng, 3000, 3),
-    "mixtures-1to5-300": lambda rng: three_clusters(rng, 300, 5),
+    "mixtures-1to3-300": lambda rng: mixtures(rng, 300, 3),
+    "mixtures-1to3-3000": lambda rng: mixtures(rng, 3000, 3),
+    "mixtures-1to5-300": lambda rng: mixtures(rng, 300, 5),
 }
 
 

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+import spare_components
 from scipy import special, stats
 from sklearn.mixture import GaussianMixture
 from support import compare, evidence, mle
@@ -104,3 +105,13 @@ def test_a_collapsed_component_cannot_win():
 def test_bad_input_names_its_cause(x, components, covariance, message):
     with pytest.raises(bs.BayeselError, match=message):
         gaussian_mixtures(x, components, covariance)
+
+
+def test_spare_components_match_the_chance_of_an_empty_one():
+    rng = np.random.default_rng(3)
+    x = spare_components.three_clusters(rng, 90)
+    result = bs.compare(spare_components.family(x, [3, 4]), criteria=["evidence"], random_seed=1)
+    ours, (truth, se) = result.bayes_factor("full-4", "full-3"), spare_components.log_bayes_factor(x, 4, 3000, rng)
+    assert "network" in result.evidence["full-4"].diagnostics["proposal"]
+    assert se < 0.04
+    assert ours.log_bf == pytest.approx(truth, abs=3 * np.hypot(se, ours.se))

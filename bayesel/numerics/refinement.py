@@ -18,7 +18,7 @@ from bayesel.progress import Report
 PILOT_DRAWS = 3000
 FIRST_POOL, LARGEST_POOL, POOL_ELEMENTS = 4000, 32_000, 4e6
 FINAL_COMPONENTS, MAX_REFITS = 48, 12
-GOOD_EFFICIENCY, REWEIGHTING_FROM = 0.6, 0.003
+GOOD_EFFICIENCY, HOPEFUL_EFFICIENCY, REWEIGHTING_FROM = 0.6, 0.1, 0.003
 LONG_CHAINS, LONG_CHAINS_BELOW, EXPLORING_MOVES = 300, 0.5, 20
 CHAINS_PER_COMPONENT, HEAVY_ANCHORS = 50, 100
 MANY_COMPONENTS, BACKING_COMPONENTS, BACKING_POOL = 4, 12, 2000
@@ -51,10 +51,10 @@ class Refiner:
         else:
             best, pilot = self._proposal, None
         largest = min(LARGEST_POOL, max(POOL_ELEMENTS // population.points.shape[1], FIRST_POOL))
-        for _ in range(MAX_REFITS):
+        for refits in range(MAX_REFITS):
             if pilot is not None and (allowance.used_up or (self._good_enough(pilot) and not self._necked)):
                 break
-            if self._learner or (self._needs_network(best, pilot or self.pilot) and can_learn(population, allowance)):
+            if self._learner or (self._needs_network(best, pilot, refits) and can_learn(population, allowance)):
                 return self._learnt(best, allowance, report)
             population.try_harder(FINAL_COMPONENTS)
             before = population.log_likelihood
@@ -107,10 +107,18 @@ class Refiner:
         population.points = sample.draws(_chain_count(self._proposal), population.rng)
         population.adopt(population.rng.choice(missed, LONG_CHAINS // 4) if len(missed) else missed)
 
-    def _needs_network(self, proposal: Proposal, pilot: Weighted) -> bool:
-        """Whether the posterior has more shape than a few dozen components can follow."""
-        intricate = len(proposal.base.weights) >= MANY_COMPONENTS or self._failures >= 2
-        return intricate and len(proposal.base.discrete) >= NETWORKS_FROM and pilot.efficiency < FAIR_EFFICIENCY
+    def _needs_network(self, proposal: Proposal, pilot: Weighted | None, refits: int) -> bool:
+        """Whether the posterior has more shape than a few dozen components can follow.
+
+        There is no `pilot` after a failed check.
+        """
+        if len(proposal.base.discrete) < NETWORKS_FROM:
+            return False
+        if not proposal.relocation and len(proposal.base.weights) < MANY_COMPONENTS:
+            return self._failures >= 2
+        # A small pilot flatters a fit to exchangeable components, whose minor modes it does not meet.
+        enough = HOPEFUL_EFFICIENCY if not refits else GOOD_EFFICIENCY if proposal.relocation else FAIR_EFFICIENCY
+        return pilot is None or pilot.efficiency < enough
 
     def _learnt(self, proposal: Proposal, allowance: Allowance, report: Report) -> Proposal:
         population = self._population
