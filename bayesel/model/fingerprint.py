@@ -21,6 +21,7 @@ import xarray as xr
 from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, Op, Type, Variable
 from pytensor.graph.traversal import toposort
+from pytensor.misc.frozendict import frozendict
 from pytensor.tensor.random.type import RandomType
 
 from bayesel.model.subject import Subject
@@ -93,7 +94,7 @@ def _contents(value: Any) -> Iterable[Any]:
     match value:
         case _ if type(value) in (list, tuple):
             return value
-        case dict():
+        case dict() | frozendict():
             return [x for pair in value.items() for x in pair]
         case Variable() if isinstance(value.type, RandomType):  # seeded afresh for every use
             return []
