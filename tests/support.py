@@ -5,6 +5,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
+import pytensor.tensor as pt
 import xarray as xr
 from scipy import stats
 
@@ -51,6 +53,14 @@ def fixed_mean(y, mean=0.0):
 def normal_mean(y, scale=1.0, name="y", **prior):
     with pm.Model() as model:
         pm.Normal(name, pm.Normal("mu", 0, scale, **prior), 1, observed=y)
+    return model
+
+
+def black_box(y, function):
+    """A normal mean that passes through a Python function."""
+    operation = pytensor.wrap_py([pt.dscalar], [pt.dscalar])(lambda mu: np.asarray(function(mu), float))
+    with pm.Model() as model:
+        pm.Normal("y", operation(pm.Normal("mu")), 1, observed=y)
     return model
 
 

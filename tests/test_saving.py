@@ -10,11 +10,18 @@ import h5py
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 import pytest
 import xarray as xr
-from support import assert_same_comparison, compare, fixed_mean, normal_data, normal_mean, normal_mean_predictive
+from support import (
+    assert_same_comparison,
+    black_box,
+    compare,
+    fixed_mean,
+    normal_data,
+    normal_mean,
+    normal_mean_predictive,
+)
 
 import bayesel as bs
 
@@ -111,13 +118,10 @@ def test_draws_that_no_criterion_needed_are_made_after_loading(tmp_path):
 
 
 def test_doubts_and_failures_are_kept(tmp_path):
-    @pytensor.wrap_py([pt.dscalar], [pt.dscalar])
-    def broken(x):
+    def broken(mu):
         raise OSError("no licence")
 
-    with pm.Model() as failing:
-        pm.Normal("y", broken(pm.Normal("mu")), 1, observed=Y)
-    given = {"failing": failing, "rough": normal_mean(Y)}
+    given = {"failing": black_box(Y, broken), "rough": normal_mean(Y)}
     with pytest.warns(bs.BayeselWarning):
         (result := compare(given, tolerance=1e-5, budget=20_000, draws=200)).save(path := tmp_path / "doubts.nc")
     for loaded in bs.load(path), bs.load(path, given):
