@@ -143,6 +143,19 @@ def test_damage_mishaps_and_changed_files_are_computed_again(tmp_path, monkeypat
         scored(given, source)
 
 
+def test_counters_and_caches_are_no_change_but_what_lies_beside_them_is(tmp_path):
+    state = {"calls": 0, "cap": FAR, "seen": {}, "last": None}
+
+    def counted(mu):
+        state["calls"], state["last"] = state["calls"] + 1, np.array([mu])
+        return state["seen"].setdefault(float(mu), min(mu, state["cap"]))
+
+    given = {"counted": black_box(Y, counted)}
+    assert [scored(given, tmp_path, criteria=["bic"]) for _ in range(3)] == [1, 0, 0]
+    state["cap"] += 1
+    assert scored(given, tmp_path, criteria=["bic"]) == 1
+
+
 class Capped(Op):
     __props__, itypes, otypes = (), (pt.dscalar,), (pt.dscalar,)
 

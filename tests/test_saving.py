@@ -72,6 +72,16 @@ def test_given_the_models_it_predicts_as_before(result, path):
     xr.testing.assert_identical(after.sample(20, new), before.sample(20, new))
 
 
+def test_given_the_models_it_supports_further_studies(result, path):
+    loaded, options = bs.load(path, models()), {"var_names": "mu", "progressbar": False}
+    pd.testing.assert_frame_equal(loaded.bic_gap(), result.bic_gap())
+    found, expected = (x.prior_sensitivity([0.7, 1.5], **options).log_evidence for x in (loaded, result))
+    pd.testing.assert_frame_equal(found, expected)
+    for needs_models in (bs.load(path).bic_gap, bs.load(path).prior_sensitivity):
+        with pytest.raises(bs.BayeselError, match="needs the models"):
+            needs_models()
+
+
 def test_another_transform_is_the_same_model(result, path):
     other = models() | {"<b>μ/σ</b>": regression(default_transform=pm.distributions.transforms.log_exp_m1)}
     np.testing.assert_allclose(bs.load(path, other).average().pdf(Y), result.average().pdf(Y), rtol=1e-10)

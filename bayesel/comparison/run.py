@@ -21,7 +21,7 @@ from bayesel.criteria.scorer import Scorer
 from bayesel.criteria.tasks import run_tasks
 from bayesel.errors import naming, quoted
 from bayesel.model.subject import Subject
-from bayesel.progress import Report
+from bayesel.progress import Report, portion
 
 
 class Run:
@@ -44,15 +44,16 @@ class Run:
             self._scorers[name] = Scorer(subject, options.renamed(name), units=alignment.units.get(name))
 
     def score(self, executor: Executor | None, checkpoint: Checkpoint | None, report: Report) -> None:
-        for name, scorer in self._scorers.items():
-            if checkpoint is not None and (record := checkpoint.find(name, scorer)) is not None:
-                scorer.options = replace(scorer.options, entropy=record.options.entropy)
+        # Looking a model up may evaluate it, so without workers that waits until the earlier ones are safe.
+        rounds = [[name] for name in self._scorers] if executor is None else [list(self._scorers)]
+        task = partial(_score, self._criteria, checkpoint is not None)
+        for done, names in enumerate(rounds):
+            rest = {x: self._scorers[x] for x in names if checkpoint is None or not self._resumed(x, checkpoint)}
+            part = portion(report, done / len(rounds), (done + 1) / len(rounds))
+            for name, record in run_tasks(task, rest, executor, part):
                 self._keep(name, record)
-        rest = {name: scorer for name, scorer in self._scorers.items() if name not in self.scores}
-        for name, record in run_tasks(partial(_score, self._criteria, checkpoint is not None), rest, executor, report):
-            self._keep(name, record)
-            if checkpoint is not None and not record.scores.mishap:
-                checkpoint.store(name, record)
+                if checkpoint is not None and not record.scores.mishap:
+                    checkpoint.store(name, record)
 
     def result(self) -> Comparison:
         return self._comparison(self._priors, [])
@@ -66,6 +67,13 @@ class Run:
         if ruled_out := not self._priors[names].any():
             notes.append("Every finished model has a prior of zero, so they are given equal priors instead.")
         return self._comparison(checked_priors(None if ruled_out else self._priors[names], names), notes)
+
+    def _resumed(self, name: str, checkpoint: Checkpoint) -> bool:
+        scorer = self._scorers[name]
+        if (record := checkpoint.find(name, scorer)) is not None:
+            scorer.options = replace(scorer.options, entropy=record.options.entropy)
+            self._keep(name, record)
+        return record is not None
 
     def _keep(self, name: str, record: Record) -> None:
         self.scores[name] = resume(self._scorers[name], replace(record, idata=None))

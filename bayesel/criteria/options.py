@@ -1,6 +1,7 @@
 """The options that every scoring call shares, and the conditions that it runs under."""
 
 import gc
+import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,8 @@ from bayesel.progress import Report, progress_bar
 
 TOLERANCE, BUDGET, DRAWS = 0.01, 20_000_000, 4000
 SMALLEST_BUDGET, FEWEST_DRAWS = 1000, 100
+
+_TUNING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -60,16 +63,27 @@ def checked_options(
 @contextmanager
 def working(progressbar: bool, hardware: Hardware | None = None) -> Iterator[Report]:
     """Set up for many small array operations, and restore everything afterwards."""
+    with _tuned(), using(hardware or Hardware()), progress_bar(progressbar) as report:
+        yield report
+
+
+@contextmanager
+def _tuned() -> Iterator[None]:
+    # These settings are the whole process's. Of calls that overlap on threads only the first changes them,
+    # or a later one would "restore" the changed values.
+    if not _TUNING.acquire(blocking=False):
+        yield
+        return
     # Graph rewriting makes enough short-lived objects to trigger full collections, each of which
     # walks all of PyMC's modules; and BLAS threads cost more than they save on cache-sized chunks.
     young, middle, old = gc.get_threshold()
-    gc.set_threshold(young and max(young, 20_000), middle, old)
     try:
-        blas = _thread_pools().limit(limits=1, user_api="blas")
-        with blas, using(hardware or Hardware()), progress_bar(progressbar) as report:
-            yield report
+        gc.set_threshold(young and max(young, 20_000), middle, old)
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            yield
     finally:
         gc.set_threshold(young, middle, old)
+        _TUNING.release()
 
 
 @cache

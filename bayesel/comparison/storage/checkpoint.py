@@ -35,7 +35,7 @@ class Checkpoint:
             ) from error
 
     def find(self, name: str, scorer: Scorer) -> Record | None:
-        """Ask before the model is scored, since that may change the state of its custom operations."""
+        """Ask before `store`, which puts the results where this looked for them."""
         options = scorer.options
         settings = options.method, options.settings, options.hardware.backend, options.entropy if self._seeded else None
         key = fingerprint(scorer.subject, [name, sorted(self._criteria), settings, scorer.units, self._versions])
