@@ -2,9 +2,12 @@
 
 import datetime as dt
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import arviz as az
+import bambi
 import h5netcdf
 import h5py
 import numpy as np
@@ -174,12 +177,17 @@ def test_names_labels_and_added_groups_survive(tmp_path):
     result = compare({"m": model}, criteria=["evidence"], draws=100)
     attrs = {"units": "days since 2000-01-01", "_FillValue": 1, "$odd": {1: (None, np.inf, np.arange(2))}}
     result.idata["m"]["mine/nested"] = xr.Dataset({"none": ("empty", []), "one": ((), 1, attrs)}, attrs={"by": "é"})
+    own = xr.Dataset(coords={dim: (dim, x) for dim, x in LABELS.items() if dim not in ("pairs", "km/h")})
+    result.idata["m"]["own"] = own = own.assign(cells=(("text", "months"), np.eye(2))).stack(pair=["text", "months"])
     result.save(path := tmp_path / "labels.nc")
     loaded, posterior = bs.load(path).idata["m"], result.idata["m"]["posterior"]
     xr.testing.assert_identical(loaded["posterior"].to_dataset(), posterior.to_dataset())
     assert {x: loaded["posterior"][x].dtype for x in posterior.coords} == {
         x: posterior[x].dtype for x in posterior.coords
     }
+    xr.testing.assert_identical(loaded["own"].to_dataset(), own)
+    for dim, index in own.indexes.items():
+        pd.testing.assert_index_equal(loaded["own"].indexes[dim], index, check_freq=False)
     np.testing.assert_equal(loaded["mine/nested/one"].attrs, attrs)
     assert loaded["mine/nested"].attrs == {"by": "é"} and loaded["mine/nested/none"].shape == (0,)
     with xr.open_datatree(path) as tree:
@@ -223,3 +231,19 @@ def test_a_failed_save_leaves_the_old_file(result, tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         result.save(path)
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
+
+
+def test_bambi_models_are_saved_checkpointed_and_sent(tmp_path):
+    def made():
+        frame, lock = pd.DataFrame({"y": np.exp(Y), "x": X + 100, "g": list("abc") * 4}), threading.Lock()
+        with lock:  # a formula holds its whole namespace, which need not be picklable
+            return {"plain": bambi.Model("y ~ x", frame), "log": bambi.Model("np.log(y) ~ x + g", frame)}, frame
+
+    (given, frame), options = made(), {"criteria": ["evidence"], "draws": 200, "tolerance": 0.05}
+    (serial := compare(given, **options)).save(path := tmp_path / "bambi.nc")
+    with ThreadPoolExecutor(1) as pool:
+        assert_same_comparison(compare(given, executor=pool, checkpoint=tmp_path / "runs", **options), serial)
+    for result in bs.load(path, made()[0]), compare(made()[0], checkpoint=tmp_path / "runs", **options):
+        assert_same_comparison(result, serial)
+        xr.testing.assert_identical(result.average().pdf(1.0, frame), serial.average().pdf(1.0, frame))
+    assert len(list((tmp_path / "runs").iterdir())) == 2

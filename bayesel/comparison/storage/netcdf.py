@@ -17,6 +17,7 @@ from typing import Any
 import h5netcdf
 import h5py
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from bayesel.comparison.storage.tagged import from_text, object_array, to_text
@@ -95,6 +96,9 @@ def damaged(path: Path, error: Exception) -> BayeselError:
 
 
 def _write(group: h5netcdf.Group, key: Key, dataset: xr.Dataset, reserved: set[str]) -> None:
+    indexes = {name: x for name, x in dataset.indexes.items() if name in dataset.sizes}
+    levels = {dim: list(index.names) for dim, index in indexes.items() if isinstance(index, pd.MultiIndex)}
+    dataset = dataset.reset_index(list(levels))
     stored: dict[Any, str] = {}
     for name in dict.fromkeys([*dataset.sizes, *dataset.variables]):
         stored[name] = _legal(str(name), {*reserved, *stored.values()})
@@ -116,7 +120,7 @@ def _write(group: h5netcdf.Group, key: Key, dataset: xr.Dataset, reserved: set[s
             target.attrs["dtype"] = "bool"  # by which xarray knows it
         entry = {"name": name, "stored": own, "dims": list(variable.dims), "attrs": variable.attrs}
         entries.append(entry | encoding | {"coordinate": name in dataset.coords, "crc32": _checksum(values)})
-    contents = to_text({"path": list(key), "attrs": dataset.attrs, "variables": entries})
+    contents = to_text({"path": list(key), "attrs": dataset.attrs, "levels": levels, "variables": entries})
     group.attrs.update(bayesel=contents, bayesel_crc32=zlib.crc32(contents.encode()))
 
 
@@ -129,15 +133,15 @@ def _read(group: h5py.Group) -> Iterator[tuple[Key, xr.Dataset]]:
         values = source[...] if entry["form"] == "numbers" else np.asarray(source.asstr()[...], object)
         if _checksum(values) != entry["crc32"]:
             raise ValueError(f"{entry['stored']!r} in {group.name} fails its checksum")
-        variable = xr.Variable(entry["dims"], _decoded(values, entry["form"], entry["dtype"]), entry["attrs"])
+        variable = xr.Variable(entry["dims"], _decoded(values, entry), entry["attrs"])
         (coords if entry["coordinate"] else variables)[entry["name"]] = variable
-    yield tuple(contents["path"]), xr.Dataset(variables, coords, contents["attrs"])
+    yield tuple(contents["path"]), xr.Dataset(variables, coords, contents["attrs"]).set_index(contents["levels"])
     for name in group:
         if isinstance(child := group[name], h5py.Group):
             yield from _read(child)
 
 
-def _encoded(variable: xr.Variable) -> tuple[np.ndarray, dict[str, str]]:
+def _encoded(variable: xr.Variable) -> tuple[np.ndarray, dict[str, Any]]:
     """Numbers or strings, and how to get the values back from them."""
     values = variable.to_numpy() if isinstance(variable.dtype, np.dtype) else np.asarray(variable.data, object)
     kind, dtype = values.dtype.kind, values.dtype.str
@@ -147,13 +151,22 @@ def _encoded(variable: xr.Variable) -> tuple[np.ndarray, dict[str, str]]:
     items = (values.astype(str) if kind == "M" else values).ravel().tolist()
     plain = all(type(item) is str and item.isprintable() for item in items)
     texts = object_array(items if plain else list(map(to_text, items))).reshape(values.shape)
-    return texts, {"form": "text" if plain else "json", "dtype": dtype}
+    encoding: dict[str, Any] = {"form": "text" if plain else "json", "dtype": dtype}
+    if isinstance(own := variable.dtype, pd.CategoricalDtype):
+        encoding |= {"categories": own.categories.tolist(), "ordered": own.ordered}
+    elif not isinstance(own, np.dtype):
+        encoding["pandas_dtype"] = str(own)
+    return texts, encoding
 
 
-def _decoded(values: np.ndarray, form: str, dtype: str) -> np.ndarray:
-    if form == "json":
+def _decoded(values: np.ndarray, entry: dict[str, Any]) -> Any:
+    if entry["form"] == "json":
         values = object_array(list(map(from_text, values.flat))).reshape(values.shape)
-    return values.astype(dtype, copy=False)
+    if "categories" in entry:
+        return pd.CategoricalIndex(values, entry["categories"], entry["ordered"])
+    if "pandas_dtype" in entry:
+        return pd.Index(values, entry["pandas_dtype"])
+    return values.astype(entry["dtype"], copy=False)
 
 
 def _checksum(values: np.ndarray) -> int:
