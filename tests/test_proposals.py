@@ -71,7 +71,7 @@ def test_a_network_draws_from_the_density_that_it_reports():
     z = proposal.base.sample(100_000, rng)
     points, log_det, _ = proposal.outward(z)
     weights = np.exp(log_density(points) + log_det - proposal.base.log_density(z))
-    assert weights.std() < 0.6  # the normal behind the network gives about 5
+    assert weights.std() < 0.6
     assert weights.mean() == pytest.approx(1, abs=4 * stats.sem(weights))
 
     step = np.array([0, 1e-3])
