@@ -246,6 +246,20 @@ def test_a_candidate_can_be_sent_to_a_worker_without_the_users_namespace():
     unpicklable.close()
 
 
+def test_a_saved_result_predicts_again_and_its_priors_scale_by_bambis_names(tmp_path):
+    def models(scale=1):
+        priors = {"Intercept": bmb.Prior("Normal", mu=9, sigma=2 * scale)}
+        return {formula: bmb.Model(formula, DATA, priors=priors) for formula in ("y ~ 1", "y ~ x + (1|sex)")}
+
+    result = compare(models(), criteria=["evidence"])
+    result.save(tmp_path / "result.nc")
+    loaded = bs.load(tmp_path / "result.nc", models())
+    assert np.allclose(loaded.average().mean(NEW), result.average().mean(NEW))
+    wider = result.prior_sensitivity([3], var_names=["Intercept"], progressbar=False).table.log_evidence
+    for name, truth in compare(models(3), criteria=["evidence"]).table.log_evidence.items():
+        assert wider.loc[3, name] == pytest.approx(truth, abs=0.05)
+
+
 def test_bambi_is_not_imported_unasked():
     check = "import sys, bayesel, pymc; bayesel.Candidate(pymc.Model()); sys.exit('bambi' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -1,9 +1,10 @@
 """Expected log predictive density: leave-one-out by Pareto-smoothed importance sampling, and WAIC."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import batched
 from typing import ClassVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from bayesel.criteria.options import Options
 from bayesel.criteria.sampling import Sampled, integrate_path
 from bayesel.criteria.support import SupportLimits
 from bayesel.errors import UndefinedScoreError, quoted
+from bayesel.model.backend.hardware import current
 from bayesel.model.subject import BLOCK_VALUES, Subject
 from bayesel.numerics.arrays import Array, Indices, Mask
 from bayesel.numerics.weights import log_mean_exp, log_sum_exp
@@ -22,6 +24,7 @@ from bayesel.progress import Report, silent
 
 MOST_VALUES, FEWEST_DRAWS = 1e8, 1000  # draws are thinned when observations are very many
 ALWAYS_SMOOTHED, HARMLESS_RANGE = (5000, 1.0)  # beyond so many observations, near-equal weights are left as they are
+BLOCKS_AT_ONCE = 8
 LARGEST_WAIC_VARIANCE = 0.4
 REFIT_WORK, FEWEST_REFITS, MOST_REFITS = 2e10, 3, 30
 REFIT_TOLERANCE = 0.02
@@ -55,14 +58,24 @@ class Units:
     def count(self) -> int:
         return int(self.labels.max(initial=-1)) + 1
 
-    def blocks(self, subject: Subject, points: Array) -> Iterator[Array]:
-        """The log likelihood of a few units at a time, as (units, draws)."""
+    def summarised(
+        self, subject: Subject, points: Array, summary: Callable[[Array], tuple[Array, ...]], report: Report = silent
+    ) -> list[Array]:
+        """Statistics of each unit. `summary` takes the log likelihood of a few at a time, as (units, draws)."""
         starts = np.searchsorted(self.labels[self._order], np.arange(self.count + 1))
-        step = max(BLOCK_VALUES // len(points), 1)
-        for first in range(0, self.count, step):
+        step, parts = max(BLOCK_VALUES // len(points), 1), list[tuple[Array, ...]]()
+
+        def of_block(first: int) -> tuple[Array, ...]:
             edges = starts[first : first + step + 1]
             values = np.ascontiguousarray(subject.pointwise(points, self._order[edges[0] : edges[-1]]).T)
-            yield values if len(values) == len(edges) - 1 else np.add.reduceat(values, edges[:-1] - edges[0])
+            return summary(values if len(values) == len(edges) - 1 else np.add.reduceat(values, edges[:-1] - edges[0]))
+
+        # Smoothing every unit is a Python loop, which threads would only slow.
+        most = BLOCKS_AT_ONCE if self.count > ALWAYS_SMOOTHED and subject.pointwise_is_shareable else 1
+        for firsts in batched(range(0, self.count, step), most**2):
+            parts += current().map(of_block, firsts, most)
+            report("LOO", firsts[-1] / self.count / 2)
+        return [np.concatenate(statistic) for statistic in zip(*parts, strict=True)]
 
 
 def require_separate_observations(subject: Subject) -> None:
@@ -80,8 +93,7 @@ def require_separate_observations(subject: Subject) -> None:
 
 def waic(sampled: Sampled, units: Units) -> Elpd:
     subject, points = sampled.posterior.subject, _thinned(sampled.posterior.points, units)
-    parts = [(log_mean_exp(block, 1), block.var(axis=1, ddof=1)) for block in units.blocks(subject, points)]
-    fit, penalty = map(np.concatenate, zip(*parts, strict=True))
+    fit, penalty = units.summarised(subject, points, lambda x: (log_mean_exp(x, 1), x.var(axis=1, ddof=1)))
     high = int(np.sum(penalty > LARGEST_WAIC_VARIANCE))
     note = (
         f"WAIC may be too optimistic: the log likelihood of {high} observation(s) has a posterior variance above "
@@ -93,11 +105,10 @@ def waic(sampled: Sampled, units: Units) -> Elpd:
 
 def loo(sampled: Sampled, units: Units, options: Options, report: Report) -> Elpd:
     subject, points = sampled.posterior.subject, _thinned(sampled.posterior.points, units)
-    parts = []
-    for block in units.blocks(subject, points):
-        parts.append((*_smoothed(block, units.count <= ALWAYS_SMOOTHED), log_mean_exp(block, 1)))
-        report("LOO", sum(len(part[0]) for part in parts) / units.count / 2)
-    elpd, pareto_k, fit = map(np.concatenate, zip(*parts, strict=True))
+    always = units.count <= ALWAYS_SMOOTHED
+    elpd, pareto_k, fit = units.summarised(
+        subject, points, lambda x: (*_smoothed(x, always), log_mean_exp(x, 1)), report
+    )
     good_k = min(1 - 1 / math.log10(len(points)), 0.7)
     for entries in SupportLimits(subject, points).sets:
         if len(owners := np.unique(units.labels[entries])) == 1:

@@ -127,6 +127,10 @@ class Subject:
         """The log likelihood of some entries together."""
         return sum((block.sum(axis=1) for block in self.pointwise_blocks(points, entries)), np.zeros(len(points)))
 
+    @property
+    def pointwise_is_shareable(self) -> bool:
+        return all(program.shareable for program in self._pointwise_programs)
+
     @cached_property
     def _pointwise_programs(self) -> list[Program]:
         rows = pt.vector(dtype="int64")

@@ -9,10 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
 
+import numpy as np
 from joblib import cpu_count
 
 from bayesel.arguments import check_choice, check_count
 from bayesel.errors import BayeselError
+
+KEPT_BYTES = 32_000_000
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,8 @@ def current() -> Threads:
 
 @contextmanager
 def using(hardware: Hardware) -> Iterator[None]:
+    # Once glibc has freed a block this large it keeps smaller ones, rather than map and fault in every temporary anew.
+    np.empty(KEPT_BYTES, np.uint8)
     token = _CURRENT.set(threads := Threads(hardware))
     try:
         yield

@@ -15,7 +15,7 @@ from bayesel.model.backend.rewriting import core_op, scalar_op
 
 
 class Interpreter:
-    """Frees each temporary after its last use. If `shareable`, several threads may run it at once."""
+    """Frees each temporary after its last use."""
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
         nodes = list(toposort(outputs))

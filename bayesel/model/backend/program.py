@@ -31,8 +31,10 @@ from bayesel.model.backend.rewriting import core_op, fold_constants, inline, reb
 CHUNK_ELEMENTS = 2**16  # the largest temporary; a few of these fit in a core's cache
 MAX_CHUNK_ELEMENTS = 2**21
 MIN_CHUNK = 8  # fewer points would turn matrix products into memory-bound vector products
-# Python runs one thread at a time between operations, so each thread needs operations of some size, and enough of them.
-ELEMENTS_PER_OPERATION, ELEMENTS_PER_THREAD = 3000, 500_000
+# Between operations Python runs one thread at a time. Measured: k threads pay once the mean operation has k² times
+# this many elements, and each needs enough work to be worth waking.
+OPERATION_ELEMENTS, THREAD_ELEMENTS = 2000, 500_000
+MOST_STRETCH, FEWEST_ROWS = 4, 256
 
 
 class Cost(NamedTuple):
@@ -75,6 +77,11 @@ class Program:
                 raise
             self._run = _compiled_loop(inputs, outputs, batched, shared)
 
+    @property
+    def shareable(self) -> bool:
+        """Whether several threads may run it at once."""
+        return isinstance(self._run, Interpreter) and self._run.shareable
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Program, self._definition  # kernels cannot be pickled, so a worker makes its own
 
@@ -86,16 +93,16 @@ class Program:
 
             self._jitted = self._jitted or Jitted(*self._graph, cost.largest)
             return self._jitted(batched)
-        parts = _chunks(count, cost)
-        useful = min(parts[0].stop * cost.mean / ELEMENTS_PER_OPERATION, count * cost.total / ELEMENTS_PER_THREAD)
-        most = int(useful) if isinstance(self._run, Interpreter) and self._run.shareable else 1
+        parts = self._chunks(count, cost)
+        useful = min((parts[0].stop * cost.mean / OPERATION_ELEMENTS) ** 0.5, count * cost.total / THREAD_ELEMENTS)
+        most = int(useful) if self.shareable else 1
         pieces = threads.map(lambda part: self._evaluate([x[part] for x in batched], shared, rng), parts, most)
         return [np.concatenate(output) for output in zip(*pieces, strict=True)]
 
     def chunks(self, *arguments: np.ndarray, rng: np.random.Generator | None = None) -> Iterator[list[np.ndarray]]:
         """The outputs for a few points at a time, so that callers can reduce them as they come."""
         batched, shared = arguments[: self._count], arguments[self._count :]
-        for part in _chunks(len(batched[0]), self._cost(batched, shared)):
+        for part in self._chunks(len(batched[0]), self._cost(batched, shared)):
             yield self._evaluate([x[part] for x in batched], shared, rng)
 
     def work(self, *arguments: np.ndarray) -> int:
@@ -123,10 +130,12 @@ class Program:
             self._costs[key] = Cost(int(growth.max(initial=1)), int(growth.sum()), growth.sum() / max(len(growth), 1))
         return self._costs.get(key, Cost())
 
-
-def _chunks(count: int, cost: Cost) -> list[slice]:
-    step = max(CHUNK_ELEMENTS // cost.largest, min(MIN_CHUNK, MAX_CHUNK_ELEMENTS // cost.largest), 1)
-    return [slice(start, start + step) for start in range(0, max(count, 1), step)]
+    def _chunks(self, count: int, cost: Cost) -> list[slice]:
+        step = CHUNK_ELEMENTS // cost.largest
+        if self._heavy and cost.largest >= FEWEST_ROWS:  # many scalar operations beside a few large ones stall threads
+            step = int(np.clip(16 * OPERATION_ELEMENTS / cost.mean, step, MOST_STRETCH * step))
+        step = max(step, min(MIN_CHUNK, MAX_CHUNK_ELEMENTS // cost.largest), 1)
+        return [slice(start, start + step) for start in range(0, max(count, 1), step)]
 
 
 def _repeated(result: np.ndarray, core_ndim: int, count: int) -> np.ndarray:
