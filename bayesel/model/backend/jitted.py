@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from textwrap import shorten
 from typing import Any
 
 import jax
@@ -22,7 +23,8 @@ from bayesel.model.backend.rewriting import core_op, rebuild, scalar_op, substit
 CPU_ELEMENTS, DEVICE_ELEMENTS = 2**21, 2**27  # the largest temporary
 LARGEST_BATCH, SMALL_BATCH_SHARE = 1024, 16
 LARGEST_EMBEDDED = 64  # larger constants are arguments, or the compiler would copy and fold them
-SERIES_FROM = 25.0
+SERIES_FROM = 25.0  # where exp(x²) is about to overflow
+LONGEST_REASON = 200
 REPEATABLE = {"xla_gpu_deterministic_ops": True}
 CONVERSIONS = "pytensor.link.jax.dispatch"
 
@@ -80,7 +82,7 @@ def _converting() -> Iterator[None]:
     except MemoryError:
         raise
     except Exception as error:  # each conversion raises what it likes
-        reason = str(error).strip().partition("\n")[0]
+        reason = shorten(str(error), LONGEST_REASON)
         raise BayeselError(f"JAX cannot run this model ({reason}). Use backend='numpy'.") from error
     finally:
         if not imported:

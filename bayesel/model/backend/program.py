@@ -62,9 +62,11 @@ class Program:
         shared: Sequence[Variable] = (),
         heavy: bool = False,
     ) -> None:
-        self._count, self._heavy, self._definition = len(inputs), heavy, (inputs, outputs, shared, heavy)
+        self._count, self._definition = len(inputs), (inputs, outputs, shared, heavy)
         self._costs: dict[tuple, Cost] = {}
         outputs = tidy(rebuild(inline(outputs), {}, _evaluate_both_branches))
+        # PyTensor cannot hand JAX the series behind some gradients, such as a censored gamma's.
+        self._heavy = heavy and not any(isinstance(scalar_op(x), ScalarLoop) for x in ancestors(outputs))
         self._graph = inputs, outputs
         self._jitted: Callable[[Sequence[np.ndarray]], list[np.ndarray]] | None = None
         batched = [pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in inputs]
