@@ -41,7 +41,7 @@ def custom():
     """Its density is known only to the process that built it, and its graph is too deep for plain pickling."""
     with pm.Model() as model:
         location = pm.Normal("mu")
-        for step in range(100):
+        for step in range(200):
             location = pt.maximum(location, -10.0 - step)
         pm.CustomDist(
             "y",
