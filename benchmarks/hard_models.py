@@ -4,15 +4,16 @@ Sizes are arguments, so that the tests can run quick versions.
 """
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from scipy import special, stats
-from scipy.special import gammaln, logsumexp
+from scipy.special import gammaln, logsumexp, ndtri
 
 LOG_2PI = np.log(2 * np.pi)
 
@@ -21,6 +22,11 @@ LOG_2PI = np.log(2 * np.pi)
 class Known:
     model: pm.Model
     log_evidence: float
+    on_cube: Callable | None = None  # for nested samplers: the log likelihood of rows of prior quantiles
+
+    @cached_property
+    def dimension(self):
+        return sum(value.size for value in self.model.initial_point().values())
 
 
 def on_grid(log_density, *axes):
@@ -28,6 +34,16 @@ def on_grid(log_density, *axes):
     steps = [(high - low) / count for low, high, count in axes]
     nodes = [low + step * (np.arange(count) + 0.5) for (low, _, count), step in zip(axes, steps, strict=True)]
     return logsumexp(log_density(*np.meshgrid(*nodes, indexing="ij"))) + np.log(steps).sum()
+
+
+def normal_fit(y, mean, sigma):
+    """The log likelihood of each row of `mean` and `sigma`."""
+    return -(((y - mean) / sigma) ** 2 / 2 + np.log(sigma) + LOG_2PI / 2).sum(-1)
+
+
+def conjugate_sigma(quantile):
+    """Of a variance that is InverseGamma(3, 2)."""
+    return np.sqrt(2 / special.gammainccinv(3, quantile))
 
 
 def conjugate_evidence(X, y, scale, a=3.0, b=2.0):
@@ -48,7 +64,12 @@ def regression(columns=100):
     with pm.Model() as model:
         sigma = pt.sqrt(pm.InverseGamma("variance", 3, 2))
         pm.Normal("y", X @ pm.Normal("beta", 0, 2 * sigma, shape=columns), sigma, observed=y)
-    return Known(model, conjugate_evidence(X, y, 2.0))
+
+    def on_cube(u):
+        sigma = conjugate_sigma(u[:, :1])
+        return normal_fit(y, 2 * sigma * ndtri(u[:, 1:]) @ X.T, sigma)
+
+    return Known(model, conjugate_evidence(X, y, 2.0), on_cube)
 
 
 def grouped(groups, between, within, seed):
@@ -79,8 +100,13 @@ def hierarchy(groups=300, between=0.7, within=1.0, centred=True):
         prior = stats.halfnorm.logpdf([tau, np.exp(log_sigma)], scale=2).sum(0) + log_sigma
         return prior + one_way_likelihood(group, y, tau**2, np.exp(2 * log_sigma), 5)
 
+    def on_cube(u):
+        tau, sigma = np.split(2 * ndtri((1 + u[:, 1:3]) / 2), 2, axis=1)
+        return normal_fit(y, (5 * ndtri(u[:, :1]) + tau * ndtri(u[:, 3:]))[:, group], sigma)
+
     reach = 10 / np.sqrt(len(y) - groups)
-    return Known(model, on_grid(density, (0, 8, 1500), (np.log(within) - reach, np.log(within) + reach, 50)))
+    truth = on_grid(density, (0, 8, 1500), (np.log(within) - reach, np.log(within) + reach, 50))
+    return Known(model, truth, on_cube)
 
 
 def vague_precisions(groups=12):
@@ -126,7 +152,16 @@ def overlapping_mixture(rows=13, components=3, allocations=False):
         cluster_evidence((labels == k).sum(1), (labels == k) @ y, (labels == k) @ y**2) for k in range(components)
     )
     truth = logsumexp(terms) + gammaln(2 * components) - gammaln(2 * components + rows)
-    return Known(mixture_model(y, components, allocations), truth)
+
+    def on_cube(u):
+        sigma, shares = conjugate_sigma(u[:, :components, None]), np.ones((len(u), components + 1))
+        mu = 5 * sigma * ndtri(u[:, components : 2 * components, None])
+        # Breaking a stick gives the Dirichlet weights.
+        shares[:, 1:-1] = 1 - special.betaincinv(2, 2 * np.arange(components - 1, 0, -1), u[:, 2 * components :])
+        weights = -np.diff((shares * (np.arange(components + 1) < components)).cumprod(1))[..., None]
+        return np.log(np.sum(weights * np.exp(-(((y - mu) / sigma) ** 2 + LOG_2PI) / 2) / sigma, 1)).sum(1)
+
+    return Known(mixture_model(y, components, allocations), truth, None if allocations else on_cube)
 
 
 def separated_mixture(components=4, each=40):
@@ -147,8 +182,14 @@ def indicators(columns=10):
         sigma = pt.sqrt(pm.InverseGamma("variance", 3, 2))
         included = pm.Bernoulli("included", 0.5, shape=columns)
         pm.Normal("y", X @ (included * pm.Normal("beta", 0, sigma, shape=columns)), sigma, observed=y)
+
+    def on_cube(u):
+        sigma, (switches, betas) = conjugate_sigma(u[:, :1]), np.split(u[:, 1:], 2, axis=1)
+        return normal_fit(y, (switches > 0.5) * sigma * ndtri(betas) @ X.T, sigma)
+
     subsets = itertools.product([0, 1], repeat=columns)
-    return Known(model, logsumexp([conjugate_evidence(X, y, np.array(s)) for s in subsets]) - columns * np.log(2))
+    truth = logsumexp([conjugate_evidence(X, y, np.array(s)) for s in subsets]) - columns * np.log(2)
+    return Known(model, truth, on_cube)
 
 
 def lkj_effects(groups=25, noise=1.0, centred=True):
@@ -268,7 +309,11 @@ def frequency():
         fit = (shift.mT @ np.linalg.solve(precision, shift))[:, 0, 0] - np.linalg.slogdet(precision)[1]
         return stats.norm.logpdf(y).sum() + fit / 2 - np.log(6)
 
-    return Known(model, on_grid(density, (0, 6, 10_000)))
+    def on_cube(u):
+        phase, amplitude = 6 * u[:, :1] * time, ndtri(u[:, 1:])
+        return normal_fit(y, amplitude[:, :1] * np.sin(phase) + amplitude[:, 1:] * np.cos(phase), 1)
+
+    return Known(model, on_grid(density, (0, 6, 10_000)), on_cube)
 
 
 def two_change_points(length=120):
@@ -281,7 +326,14 @@ def two_change_points(length=120):
     regimes = (time > time[:, None, None]).astype(int) + (time > time[:, None])
     counts, totals = (np.stack([(regimes == k) @ x for k in range(3)]) for x in (np.ones(length), y))
     terms = np.log(0.3) + gammaln(1 + totals) - (1 + totals) * np.log(0.3 + counts)
-    return Known(model, logsumexp(terms.sum(0)) - 2 * np.log(length) - gammaln(y + 1).sum())
+    constant = gammaln(y + 1).sum()
+
+    def on_cube(u):
+        regime = np.sum(time > np.floor(length * u[:, :2, None]), axis=1)
+        rate = np.take_along_axis(-np.log(u[:, 2:]) / 0.3, regime, 1)
+        return np.log(rate) @ y - rate.sum(1) - constant
+
+    return Known(model, logsumexp(terms.sum(0)) - 2 * np.log(length) - constant, on_cube)
 
 
 def unknown_trials():

@@ -19,7 +19,12 @@ def gamma_lifetimes():
         likelihood = stats.gamma.logpdf(TIMES, np.exp(v)[..., None], scale=np.exp(u - v)[..., None]).sum(-1)
         return likelihood + stats.norm.logpdf(u, 2) + stats.norm.logpdf(v)
 
-    return Known(model, on_grid(density, (0.5, 3.5, 150), (-1.5, 2.5, 150)))
+    def on_cube(u):
+        mean, shape = np.exp(special.ndtri(u) + np.array([2, 0])).T
+        constant = len(TIMES) * (shape * np.log(shape / mean) - special.gammaln(shape))
+        return constant + (shape - 1) * np.log(TIMES).sum() - shape / mean * TIMES.sum()
+
+    return Known(model, on_grid(density, (0.5, 3.5, 150), (-1.5, 2.5, 150)), on_cube)
 
 
 def poisson_rate():
@@ -30,18 +35,23 @@ def poisson_rate():
     return Known(model, np.log(0.2) + special.gammaln(total) - total * np.log(200.2) - special.gammaln(y + 1).sum())
 
 
-def logistic():
+def logistic(rows=500):
     rng = np.random.default_rng(22)
-    x = rng.normal(size=500)
+    x = rng.normal(size=rows)
     y = rng.binomial(1, special.expit(0.4 + x))
     with pm.Model() as model:
         pm.Bernoulli("y", logit_p=pm.Normal("a", 0, 2) + pm.Normal("b", 0, 2) * x, observed=y)
+    signed = (1 - 2 * y) * np.stack([np.ones(rows), x])
 
-    def density(a, b):
-        likelihood = special.log_expit((2 * y - 1) * (a[..., None] + b[..., None] * x)).sum(-1)
-        return likelihood + stats.norm.logpdf([a, b], 0, 2).sum(0)
+    def likelihood(coefficients):
+        return np.array([-np.log1p(np.exp(row @ signed)).sum() for row in coefficients])
 
-    return Known(model, on_grid(density, (-0.6, 1.4, 60), (0, 2.2, 60)))
+    def density(*grid):
+        return likelihood(np.reshape(grid, (2, -1)).T) + stats.norm.logpdf(grid, 0, 2).sum(0).ravel()
+
+    reach = 25 / np.sqrt(rows)
+    truth = on_grid(density, (0.4 - reach, 0.4 + reach, 60), (1 - reach, 1 + reach, 60))
+    return Known(model, truth, lambda u: likelihood(2 * special.ndtri(u)))
 
 
 def student():
@@ -53,7 +63,13 @@ def student():
         likelihood = stats.t.logpdf(y, np.exp(u)[..., None], mu[..., None], np.exp(v)[..., None]).sum(-1)
         return likelihood + stats.norm.logpdf(u, 2) + stats.norm.logpdf(mu, 0, 3) + stats.norm.logpdf(v)
 
-    return Known(model, on_grid(density, (-1, 8, 50), (-1.2, 1.2, 30), (-1.2, 1.2, 30)))
+    def on_cube(u):
+        log_nu, mu, log_sigma = (special.ndtri(u) * [1, 3, 1] + [2, 0, 0]).T[..., None]
+        nu = np.exp(log_nu)
+        constant = -special.betaln(nu / 2, 0.5) - log_nu / 2 - log_sigma
+        return np.sum(constant - (nu + 1) / 2 * np.log1p((y - mu) ** 2 / np.exp(2 * log_sigma + log_nu)), axis=1)
+
+    return Known(model, on_grid(density, (-1, 8, 50), (-1.2, 1.2, 30), (-1.2, 1.2, 30)), on_cube)
 
 
 def categorical():

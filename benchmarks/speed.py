@@ -1,74 +1,112 @@
-"""Time `bs.evidence` beside another route, as a first call and as a repeat on a rebuilt model.
+"""Time `bs.evidence` beside every peer, on models of known evidence.
 
-    uv run benchmarks/speed.py sample_smc smooth_models
-    uv run benchmarks/speed.py nuts_bridge hard_models regression_100 hierarchy_300
+    uv run --group peers benchmarks/speed.py [CASE ...]
 
-A first call has a new process and an empty compile cache, with its imports done.
+Each route has a new process and an empty compile cache, with its imports done. Its first call is followed by
+repeats on fresh copies of the model, until the seeds or the time run out.
 """
 
 import argparse
 import contextlib
 import importlib
-import io
+import logging
 import multiprocessing
 import os
-import runpy
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
+import warnings
+from functools import partial
 
+import cloudpickle
+import hard_models as hard
 import numpy as np
 import pandas as pd
+import psutil
+import smooth_models as smooth
+
+CASES = {
+    "gamma": smooth.gamma_lifetimes,
+    "logistic": smooth.logistic,
+    "student": smooth.student,
+    "regression_9": partial(hard.regression, 9),
+    "regression_100": hard.regression,
+    "hierarchy_20": partial(hard.hierarchy, 20),
+    "hierarchy_300": hard.hierarchy,
+    "frequency": hard.frequency,
+    "mixture": partial(hard.overlapping_mixture, 18, 2),
+    "change_points": hard.two_change_points,
+    "indicators": partial(hard.indicators, 6),
+    "logistic_50000": partial(smooth.logistic, 50_000),
+}
+OTHER_PEERS = ("nuts_bridge", "dynesty", "nautilus")
+USABLE_ERROR = 0.25  # beyond which a route is wrong, and its time beside the point
 
 
-def time_route(route, suite, name, repeats):
-    estimate, build = getattr(importlib.import_module("routes"), route), importlib.import_module(suite).MODELS[name]
-    seconds, errors = [], []
-    for seed in range(1 + repeats):
-        known, start = build(), time.perf_counter()
-        errors.append(estimate(known.model, seed) - known.log_evidence)
-        seconds.append(time.perf_counter() - start)
-    repeat = np.median(seconds[1:]) if repeats else np.nan
-    return {"first": seconds[0], "repeat": repeat, "error": np.sqrt(np.mean(np.square(errors)))}
+def run_seeds(route, options, pickled, seeds, pipe):
+    estimate = getattr(importlib.import_module("routes"), route)
+    warnings.simplefilter("ignore")
+    logging.disable(logging.CRITICAL)
+    pipe.send(psutil.Process().memory_info().rss)
+    with contextlib.suppress(Exception):  # a route that cannot take a model has no result
+        for seed in range(seeds):
+            known, start = cloudpickle.loads(pickled), time.perf_counter()
+            error = estimate(known, seed, **options) - known.log_evidence
+            pipe.send((time.perf_counter() - start, error))
 
 
-def time_quickstart():
-    importlib.import_module("bayesel")
-    start = time.perf_counter()
-    with contextlib.redirect_stdout(io.StringIO()):
-        runpy.run_path(str(Path(__file__).parents[1] / "docs" / "quickstart.py"))
-    return time.perf_counter() - start
-
-
-def in_new_process(function, *arguments):
+def measure(route, known, seeds, limit, **options):
+    """Memory is the peak over the route's processes, less what the imports took."""
+    context, runs, peak = multiprocessing.get_context("spawn"), [], 0
+    results, pipe = context.Pipe()
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(PYTENSOR_FLAGS=f"base_compiledir={cache}", NUMBA_CACHE_DIR=cache)
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            return pool.submit(function, *arguments).result()
+        worker = context.Process(target=run_seeds, args=(route, options, cloudpickle.dumps(known), seeds, pipe))
+        worker.start()
+        imports, deadline, root = results.recv(), time.monotonic() + limit, psutil.Process(worker.pid)
+        while (worker.is_alive() or results.poll()) and time.monotonic() < deadline:
+            runs += [results.recv()] if results.poll(0.1) else []
+            with contextlib.suppress(psutil.Error):
+                peak = max(peak, sum(one.memory_info().rss - imports for one in [root, *root.children(True)]))
+        timed_out = worker.is_alive()
+        with contextlib.suppress(psutil.Error):
+            for one in [*root.children(True), root]:
+                one.kill()
+        worker.join()
+    if not runs:
+        return {"first": np.inf if timed_out else np.nan, "seeds": 0}
+    seconds, errors = np.transpose(runs)
+    repeat = np.median(seconds[1:]) if len(runs) > 1 else np.nan
+    error = np.sqrt(np.mean(errors**2))
+    return {"first": seconds[0], "repeat": repeat, "error": error, "MB": peak / 1e6, "seeds": len(runs)}
+
+
+def run_case(known, seeds, limit):
+    assert known.dimension  # found now, so that no route is timed for it
+    routes = ("bayesel", "sample_smc", *OTHER_PEERS)
+    table = pd.DataFrame({route: measure(route, known, seeds, limit) for route in routes}).T
+    ours, ratios = table.loc["bayesel"], {}
+    if (smc := table.loc["sample_smc"]).error <= USABLE_ERROR:
+        ratios |= {("sample_smc", figure): smc[figure] / ours[figure] for figure in ("first", "repeat", "error")}
+    if len(usable := table.loc[list(OTHER_PEERS)].query(f"error <= {USABLE_ERROR}")):
+        # bayesel gets no credit for being more exact than the quickest peer, and must match any that is more exact.
+        if (closest := usable.error.min()) < ours.error:
+            ours = table.loc["bayesel, matched"] = pd.Series(measure("bayesel", known, seeds, limit, tolerance=closest))
+        ratios |= {("best other", figure): usable[figure].min() / ours[figure] for figure in ("first", "repeat")}
+    return table, ratios
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("peer", choices=["sample_smc", "nuts_bridge"])
-    parser.add_argument("suite", help="a module with a dictionary MODELS")
-    parser.add_argument("names", nargs="*")
-    parser.add_argument("--repeats", type=int, default=4)
-    args = parser.parse_args()
-    rows = {}
-    for name in args.names or importlib.import_module(args.suite).MODELS:
-        ours, theirs = (
-            pd.Series(in_new_process(time_route, route, args.suite, name, args.repeats))
-            for route in ("bayesel", args.peer)
-        )
-        rows[name] = pd.concat({"bayesel": ours, args.peer: theirs, "ratio": theirs / ours})
-        print(f"{name}: {rows[name]['ratio', 'first']:.1f} times as fast as a first call", flush=True)
-    table = pd.DataFrame(rows).T
-    table.loc["geometric mean"] = np.exp(np.log(table).mean())
-    print(table.to_string(float_format="{:.3g}".format))
-    if "gamma_lifetimes" in rows:
-        ratio = rows["gamma_lifetimes"][args.peer, "first"] / in_new_process(time_quickstart)
-        print(f"The whole quick start is {ratio:.1f} times as fast as a first {args.peer} call on its gamma model.")
+    parser.add_argument("names", nargs="*", default=list(CASES))
+    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--limit", type=float, default=120, help="seconds for each route on each case")
+    args, rows = parser.parse_args(), {}
+    for name in args.names:
+        table, rows[name] = run_case(CASES[name](), args.seeds, args.limit)
+        print(f"\n{name}\n{table.to_string(float_format='{:.3g}'.format)}", flush=True)
+    ratios = pd.DataFrame.from_dict(rows, orient="index")
+    ratios.loc["geometric mean"] = np.exp(np.log(ratios).mean())
+    print(f"\nThe peer's figure over bayesel's\n{ratios.to_string(float_format='{:.3g}'.format)}")
 
 
 if __name__ == "__main__":
