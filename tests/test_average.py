@@ -240,3 +240,11 @@ def test_posterior_of_a_shared_quantity():
     assert draws.mean() == pytest.approx(weight * y.sum() / 31, abs=0.01)
     with pytest.raises(bs.BayeselError, match=r"'null'.*no variable 'mu'"):
         compare({"null": fixed_mean(y), "free": normal_mean(y)}).average().posterior("mu")
+
+
+def test_a_lone_covariate_holds_for_every_new_row():
+    x, z, response = np.random.default_rng(0).normal(size=(3, 20))
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("slope") * pm.Data("x", x) + pm.Data("z", z), 1, observed=response)
+    average = compare({"line": model}, criteria=["evidence"]).average()
+    np.testing.assert_allclose(average.mean({"x": 0, "z": [1, 2, 3]}), [1, 2, 3])

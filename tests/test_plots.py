@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 
 import arviz as az
+import bambi as bmb
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -36,7 +37,7 @@ def regression():
 
 
 def texts(drawn):
-    figure = np.ravel(drawn)[0].figure
+    figure = drawn.figure
     figure.canvas.draw()
     return [text for text in figure.findobj(Text) if text.get_visible() and text.get_text()]
 
@@ -59,11 +60,7 @@ def test_importing_bayesel_does_not_import_matplotlib():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def plot_sensitivity(result):
-    return bs.plot_sensitivity(result.prior_sensitivity([0.5, 1]))
-
-
-@pytest.mark.parametrize("plot", [bs.plot_compare, bs.plot_average, bs.plot_bic_gap, plot_sensitivity, bs.plot_smc])
+@pytest.mark.parametrize("plot", [bs.plot_compare, bs.plot_average, bs.plot_bic_gap, bs.plot_sensitivity, bs.plot_smc])
 def test_names_stay_text_and_inside_the_figure(result, plot):
     with plt.style.context("arviz-variat"):
         shown = texts(plot(result))
@@ -93,7 +90,7 @@ def test_own_axes_get_the_first_panels(result):
     assert bs.plot_compare(result, panels=["prediction"], top=2, ax=axes[1]).get_xlabel().startswith("elpd")
     assert bs.plot_average(result, ax=axes[2]) is axes[2]
     assert len(plt.get_fignums()) == 1
-    assert "The first 2 of 5 models" in words(axes)
+    assert "The first 2 of 5 models" in words(axes[1])
 
 
 def test_missing_scores_are_named():
@@ -208,7 +205,7 @@ def test_sensitivity_draws_the_closed_form_and_the_change_of_leader():
 
 def test_a_loaded_result_draws_the_same(result, tmp_path):
     def pixels(drawn):
-        canvas = np.ravel(drawn)[0].figure.canvas
+        canvas = drawn.figure.canvas
         canvas.draw()
         return np.array(canvas.buffer_rgba())
 
@@ -229,8 +226,20 @@ def test_subsets(regression):
     filled = [sum(path.get_extents().width for path in row.get_paths()) for row in chart.collections]
     np.testing.assert_allclose(filled, inclusion)
     assert "Unreliable" in words(bs.plot_inclusion(replace(subsets, converged=False)))
-    assert f"site = {data['site'].mode()[0]}" in words(bs.plot_average(subsets, x="$x$"))
+    ax, commonest = bs.plot_average(subsets, x="$x$"), data["site"].mode()[0]
+    assert f"site = {commonest}" in words(ax)
+    np.testing.assert_allclose(ax.collections[1].get_offsets(), data.loc[data["site"] == commonest, ["$x$", "y"]])
     assert [label.get_text() for label in bs.plot_average(subsets, x="site").get_xticklabels()] == ["$n$", "_s"]
+
+
+def test_a_binary_response_says_which_label_is_one(regression):
+    data = regression[1].assign(answer=np.where(regression[1]["y"] > 0, "yes", "no"))
+    data = data.rename(columns={"$x$": "x"})
+    formula = compare({"logit": bmb.Model("answer ~ x", data, family="bernoulli")}, criteria=["evidence"])
+    for result, label in (formula, "no"), (bs.subsets("answer ~ x", data, family="binomial"), "yes"):
+        ax = bs.plot_average(result)
+        assert ax.get_ylabel() == f"answer (1 = {label})"
+        assert np.all(np.diff(thickest_line(ax)[1]) > 0) == (label == "yes")
 
 
 def test_bad_input_is_refused_without_leaving_a_figure(result, regression):

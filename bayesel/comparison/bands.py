@@ -31,7 +31,7 @@ class Bands:
     model_centres: Mapping[str, Array]
     intervals: Mapping[float, tuple[Array, Array]]  # by probability; none for a binary response
     held: Mapping[str, Any]  # the other covariates that were given a typical value
-    points: pd.DataFrame  # the data: x, y and censoring
+    points: pd.DataFrame  # the data: x, y, censoring, and whether each row is in the group that the bands are for
 
 
 def covariates(average: Average) -> dict[str, np.ndarray]:
@@ -89,7 +89,7 @@ def bands(
     grouped = along.dtype.kind not in "fiuM" or (along.dtype.kind in "iu" and len(np.unique(along)) <= MOST_LEVELS)
     own_centres = {model: centre(restricted(average, [model])) for model in models}
     centre_name = "mean" if law.discrete else "median"
-    points = _points(fitted, observed)
+    points = _points(fitted, observed, data)
     return Bands(name, along[order], grouped, centre_name, centre(average), own_centres, intervals, held, points)
 
 
@@ -110,9 +110,13 @@ def _rows(average: Average, x: str, data: NewData | None) -> tuple[dict[str, Any
     return rows, held
 
 
+def _is_grouping(values: np.ndarray) -> bool:
+    return values.dtype.kind not in "fiu" or len(np.unique(values)) <= MOST_LEVELS
+
+
 def _grid(values: np.ndarray) -> np.ndarray:
     distinct = np.unique(values)
-    if values.dtype.kind not in "fiu" or len(distinct) <= MOST_LEVELS:
+    if _is_grouping(values):
         return distinct
     grid = np.linspace(distinct[0], distinct[-1], GRID)
     # Whole numbers may be labels, so only those that occurred are safe.
@@ -126,7 +130,13 @@ def _typical(values: np.ndarray) -> Any:
     return pd.Series(values.ravel()).mode()[0]
 
 
-def _points(x: np.ndarray, observed: Observed) -> pd.DataFrame:
+def _points(x: np.ndarray, observed: Observed, data: NewData | None) -> pd.DataFrame:
+    in_group = np.ones(observed.response.shape, bool)
+    for name, values in observed.covariates.items():
+        if data is None or name not in data or values.shape != in_group.shape or len(np.unique(data[name])) > 1:
+            continue
+        if _is_grouping(values):
+            in_group &= values == np.asarray(data[name])[0]
     rows = slice(None if x.shape == observed.response.shape else 0)
-    columns = {"x": x, "y": observed.response, "censoring": observed.censoring}
+    columns = {"x": x, "y": observed.response, "censoring": observed.censoring, "in_group": in_group | ~in_group.any()}
     return pd.DataFrame({name: values.ravel()[rows] for name, values in columns.items()}).dropna()

@@ -92,4 +92,4 @@ def _listed(notes: Mapping[str, Sequence[str]]) -> list[str]:
     for name, own in notes.items():
         for note in own:
             owners.setdefault(note, []).append(name)
-    return [f"{'All' if len(names) == len(notes) > 2 else ', '.join(names)}: {note}" for note, names in owners.items()]
+    return [f"{'All' if len(names) == len(notes) > 2 else '; '.join(names)}: {note}" for note, names in owners.items()]

@@ -80,6 +80,10 @@ class ResponseTemplate:
 
     def at(self, data: Mapping[str, Any] | pd.DataFrame | None) -> Response:
         given = {} if data is None else {key: self._checked(key, data[key]) for key in self._used if key in data}
+        length = max((len(given[key]) for key in self._by_row if key in given), default=1)
+        for key in self._by_row:  # a lone value, unlike a list of one, holds for every row
+            if data is not None and key in given and np.ndim(data[key]) < given[key].ndim:
+                given[key] = np.repeat(given[key], length, axis=0)
         distribution = self._with_common_rows_merged(self._distribution)
         if data is not None:
             distribution = self._for_new_rows(distribution, given)

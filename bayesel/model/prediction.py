@@ -58,10 +58,9 @@ class ModelPredictive:
         response, measures = with_gaps(subject, term), term.cells.measures
         censoring = np.zeros(response.shape, int)
         censoring[~np.isnan(response)] = 1 * (measures == Measure.RIGHT_CENSORED) - (measures == Measure.LEFT_CENSORED)
-        misnamed = bool(subject.candidate.response_transform) and not (
-            self._translation and self._translation.logarithm
-        )
-        return Observed(response, censoring, self._template.covariates, misnamed)
+        formula = self._translation
+        misnamed = bool(subject.candidate.response_transform) and not (formula and formula.logarithm)
+        return Observed(response, censoring, self._template.covariates, misnamed, formula.success if formula else None)
 
     def law(self, data: Mapping[str, Any] | pd.DataFrame | None) -> "ModelLaw":
         return self._fitted_law if data is None else ModelLaw(self._posterior, self._template, data)

@@ -114,8 +114,10 @@ def _groups(average: Average) -> Groups:
 
 def _response_label(average: Average) -> str:
     """A name such as log_y would mislabel the common scale."""
-    parts = (average.parts[name] for name in average.weights.index)
-    return next((part.response_name for part in parts if not part.observed.misnamed), "response")
+    for part in average.parts.values():
+        if not (observed := part.observed).misnamed:
+            return part.response_name + ("" if observed.success is None else f" (1 = {observed.success})")
+    return "response"
 
 
 def _colour(position: int, group: str) -> Any:
@@ -172,6 +174,9 @@ def _draw_bands(ax: "Axes", lines: Bands, names: dict[str, str]) -> tuple[Entrie
     if len(points) > MOST_DOTS:
         notes.append(f"The dots are a random {MOST_DOTS:,} of the {len(points):,} observations.")
         points = points.sample(MOST_DOTS, random_state=0)
+    if len(others := points[~points["in_group"]]):
+        entries.append((ax.scatter(others["x"], others["y"], 8, canvas.GREY, alpha=0.4, linewidths=0), "other groups"))
+        points = points[points["in_group"]]
     for side, marker, label in (0, "o", "data"), (1, "^", "censored"), (-1, "v", "censored"):
         if len(own := points[points["censoring"] == side]):
             alpha = min(8 / len(points) ** 0.5, 0.6)

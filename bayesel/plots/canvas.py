@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 type Target = Axes | Sequence[Axes] | np.ndarray | None
 """The user's own Axes, one for each of the first panels."""
 
-type Drawn = Axes | np.ndarray
+type Drawn = Axes | Panels
 """As from `plt.subplots`: the Axes of one panel, or an array of several."""
 
 MOST_COLOURS = 6
@@ -22,6 +22,14 @@ GREY = "0.6"  # visible on light and dark backgrounds
 MARKERS = "osD^v<"
 LINEAR_RANGE = 10  # on a compressed axis
 WIDE, HIGH = 34.0, 24.0  # of a panel of curves, in ems
+
+
+class Panels(np.ndarray):
+    """An array of Axes that knows its figure, as a single Axes does."""
+
+    @property
+    def figure(self) -> Any:
+        return self.flat[0].figure
 
 
 def setting(name: Any) -> Any:
@@ -63,7 +71,7 @@ def panels(ax: Target, layout: Sequence[Sequence[int]], width: float, height: fl
 
 
 def drawn(axes: "Sequence[Axes]") -> Drawn:
-    return axes[0] if len(axes) == 1 else np.array(axes, dtype=object)
+    return axes[0] if len(axes) == 1 else np.array(axes, dtype=object).view(Panels)
 
 
 def marked_line(ax: "Axes", x: ArrayLike, y: ArrayLike, doubted: ArrayLike, **style: Any) -> Any:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesel.comparison.result import Comparison
 from bayesel.comparison.sensitivity_result import PriorSensitivity
 from bayesel.plots import canvas, labels
 from bayesel.plots.canvas import Drawn, Target
@@ -16,9 +17,10 @@ DEPTH = 30  # in log evidence below the leaders, beyond which a model is out of 
 MOST_CHANGES_NAMED = 5
 
 
-def plot_sensitivity(result: PriorSensitivity, *, ax: Target = None) -> Drawn:
+def plot_sensitivity(result: PriorSensitivity | Comparison, *, ax: Target = None) -> Drawn:
     """Each model's probability and log evidence against the width of the priors, and where the leader changes."""
-    canvas.check_result(result, "plot_sensitivity", PriorSensitivity)
+    canvas.check_result(result, "plot_sensitivity", PriorSensitivity, Comparison)
+    result = result.prior_sensitivity() if isinstance(result, Comparison) else result
     coloured = result.probability.max().nlargest(len(canvas.colours())).index
     order = sorted(result.probability, key=lambda name: name not in coloured)
     names = labels.fitted(order)[: len(canvas.colours())]

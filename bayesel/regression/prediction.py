@@ -124,7 +124,8 @@ class SubsetMixture:
     def observed(self) -> Observed:
         design = self.family.problem.design
         covariates = {name: column.to_numpy() for name, column in design.encoder.frame.items()}
-        return Observed(design.response, np.zeros(len(design.response), int), covariates)
+        success = design.response_levels[1] if design.response_levels else None
+        return Observed(design.response, np.zeros(len(design.response), int), covariates, success=success)
 
     def law(self, data: NewData | None) -> "MixtureLaw":
         return MixtureLaw(self, self.family.problem.design.covariates(data))

@@ -60,6 +60,7 @@ class Translation:
         self.reported_as = {f"{name}_centered": name for name in self._centred}
         self.reported_as |= {f"{name}_offset": name for name in self._scaled}
         self.logarithm = response_logarithm(response)
+        self.success = None if response.success in (None, 1) else str(response.success)
         self.covariates = fitted_covariates(spec)
         self.weights = response.data[:, 1] if response.is_weighted else None
         self.notes = (DEFAULT_PRIORS,) if has_default_priors(spec) else ()
