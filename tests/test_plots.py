@@ -247,6 +247,7 @@ def test_bad_input_is_refused_without_leaving_a_figure(result, regression):
         (lambda: bs.plot_compare(result.table), "Comparison"),
         (lambda: bs.plot_compare(result, panels=["bars"]), "panels"),
         (lambda: bs.plot_compare(result, ax="left"), "Axes"),
+        (lambda: bs.plot_inclusion(bs.subsets("y ~ 1", regression[1])), "no terms"),
         (lambda: bs.plot_average(result, kind="bands"), "covariate"),
         (lambda: bs.plot_average(result, span=(2, 1)), "span"),
         (lambda: bs.plot_average(result, component=1), "component"),

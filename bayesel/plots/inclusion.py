@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesel.arguments import check_count
+from bayesel.errors import BayeselError
 from bayesel.plots import canvas, labels
 from bayesel.plots.canvas import Drawn, Target
 from bayesel.regression.result import Subsets
@@ -27,6 +28,8 @@ def plot_inclusion(result: Subsets, *, top: int = 20, max_terms: int = 40, ax: T
         The most terms to show, the most probable first.
     """
     canvas.check_result(result, "plot_inclusion", Subsets)
+    if result.inclusion.empty:
+        raise BayeselError("The formula has no terms, so there are no inclusion probabilities to plot.")
     inclusion = result.inclusion.sort_values(ascending=False, kind="stable")[: check_count("max_terms", max_terms)]
     best, names = result.top(check_count("top", top)), labels.fitted(inclusion.index)
     width, height = labels.width_of(names) + sum(WIDTHS), max(labels.height_of_rows(names), 7) + 6
