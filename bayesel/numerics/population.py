@@ -32,15 +32,16 @@ class Population:
         self.tuning, self.temperature, self.acceptance = Tuning(), 1.0, 1.0
         self.outposts: list[tuple[float, Array]] = []  # particles far beyond a proposal, and by how much
         self.thorough = False  # whether to move locally however well jumps are accepted
-        self._efficiency, self._outgrew_warps = 1.0, False
+        self._efficiency, self._outgrew_warps, self._simple_sufficed = 1.0, False, True
         self._smooth_dim = int(np.sum(~target.coordinates.discrete))
         self._gradients_pay = self._smooth_dim >= GRADIENTS_PAY_FROM
         self.many_dimensions = self._smooth_dim >= GRADIENTS_NEEDED_FROM and target.differentiable
         self.effort = Effort(gradients=self.many_dimensions)
 
-    def fit(self, points: Array, independent_share: float) -> Proposal:
+    def fit(self, points: Array, independent_share: float, sparing: bool = False) -> Proposal:
         self.tuning.leap = max(self.tuning.leap, 0.1)  # a poor proposal's tiny leaps say nothing of the next
         effort = replace(self.effort, warps=self.effort.warps and not self._outgrew_warps)
+        effort = replace(effort, bends=False, components=1) if sparing else effort
         proposal = fit_proposal(self.target, points, self.temperature, effort, independent_share, self.rng)
         many = self.temperature == 1 and len(proposal.base.weights) >= 8 and not self.many_dimensions
         self._outgrew_warps = many and not proposal.bent
@@ -61,11 +62,14 @@ class Population:
         """Refit and move; if `patient`, until the likelihood stops drifting, as it does while particles lag."""
         for _ in range(MAX_ROUNDS if patient else 1):
             before = self.log_likelihood
-            proposal = self.fit(self.points, RESAMPLED_SHARE)
+            # Looking for bends and modes is most of the work in many dimensions, so it waits until jumps fail.
+            sparing = self.many_dimensions and self._simple_sufficed
+            proposal = self.fit(self.points, RESAMPLED_SHARE, sparing)
             walkers, moved = self._jump(proposal)
-            if not self._well_served and self.try_harder():
+            if not self._well_served and (self.try_harder() or (sparing and self.acceptance < GOOD_ACCEPTANCE)):
                 proposal = self.fit(walkers.points, RESAMPLED_SHARE)
                 walkers, moved = self._jump(proposal)
+            self._simple_sufficed = self.acceptance >= GOOD_ACCEPTANCE and proposal.simple
             self._finish_move(proposal, walkers, moved, allowance)
             if allowance.used_up or not drifted(before, self.log_likelihood, LARGEST_DRIFT):
                 return

@@ -13,6 +13,9 @@ from bayesel.numerics.proposals.warp import PullBack, Sample, spread, trimmed
 
 SMALLEST_EIGENVALUE = 1e-15
 GRADIENT_RIDGE = 1e-10
+FIRST_RANK = 16
+LEAST_NORMALITY = 0.8  # as the correlation of a column with minus its gradient
+NOISE_REACH = 4.0  # in standard errors
 AXIS_COST = 0.004  # the least gain, in twice the log density, that pays for a direction
 
 
@@ -46,8 +49,31 @@ class Affine:
 
 
 def fit_standardising(sample: Sample) -> Affine:
-    points, dim = trimmed(sample.points), len(sample.discrete)
-    centre, scale = (np.where(sample.discrete, 0, points.mean(axis=0)), np.where(sample.discrete, 1, spread(points)))
+    points = trimmed(sample.points)
+    return _diagonal(points.mean(axis=0), spread(points), sample.discrete)
+
+
+def fit_exact_standardising(sample: Sample) -> Affine:
+    """With the sampling noise removed from columns whose gradient shows them to be nearly normal.
+
+    That noise costs each column little, but many columns much. A gradient has mean zero, and covariance −1
+    with its column, so its sample moments show how far the draws' are off. A wall breaks both rules, and so
+    no correction exceeds what noise could explain.
+    """
+    if sample.gradients is None:
+        return fit_standardising(sample)
+    points, gradients = trimmed(sample.points), trimmed(sample.gradients)
+    centre, scale, drift, steepness = points.mean(axis=0), spread(points), gradients.mean(axis=0), spread(gradients)
+    correlation = np.mean((centre - points) / scale * ((gradients - drift) / steepness), axis=0)
+    trust = np.clip(np.nan_to_num(correlation - LEAST_NORMALITY) / (1 - LEAST_NORMALITY) * 2, 0, 1)
+    reach = NOISE_REACH / np.sqrt(sample.effective_size)
+    shift = np.clip(np.nan_to_num(correlation * drift / steepness), -reach, reach)
+    log_growth = np.clip(-np.log(np.fmax(correlation * scale * steepness, 1e-9)) / 2, -reach / 2, reach / 2)
+    return _diagonal(centre + trust * shift * scale, scale * np.exp(trust * log_growth), sample.discrete)
+
+
+def _diagonal(centre: Array, scale: Array, discrete: Mask) -> Affine:
+    centre, scale, dim = np.where(discrete, 0, centre), np.where(discrete, 1, scale), len(discrete)
     return Affine(centre, scale, np.empty((dim, 0)), np.empty(0), np.empty(0, np.intp), np.empty((0, dim)))
 
 
@@ -62,15 +88,45 @@ def fit_whitening(sample: Sample, held_out: Array) -> Affine:
     standard = ((points - centre) / scale)[:, smooth]
     if sample.gradients is not None:
         gradients = _tamed(sample.gradients[:, smooth] * scale[smooth])
-        # The conditional scale; a flat stretch between walls has no gradient to give one.
-        conditional = np.ones(len(scale))
-        conditional[smooth] = np.minimum(1 / spread(gradients), 1)
-        axes = _matched_axes(standard / conditional[smooth], gradients * conditional[smooth])
-        fits.append(_with_axes(replace(diagonal, scale=scale * conditional), smooth, *axes, held_out))
+        fits.append(_matched(diagonal, smooth, standard, gradients, held_out))
         if abs(np.mean(trimmed(fits[0].inward(held_out)[0][:, smooth], 0.01) ** 2) - 1) < 0.2:
             return fits[0]
-    fits.append(_with_axes(diagonal, smooth, *_principal_axes(standard), held_out))
+    # Directions that no draw has seen would be fitted to the held-out draws alone, and flatter them.
+    span = np.linalg.qr(standard.T).Q if len(standard) < standard.shape[1] else np.eye(standard.shape[1])
+    variances, directions = _principal_axes(standard @ span)
+    fits.append(_with_axes(diagonal, smooth, variances, span @ directions, held_out))
     return min(fits, key=lambda fit: np.log(spread(trimmed(fit.inward(held_out)[0]))).sum() + fit.log_det)
+
+
+def _matched(diagonal: Affine, smooth: Mask, points: Array, gradients: Array, held_out: Array) -> Affine:
+    """In many dimensions, a few directions are tried before all, which would cost the cube of the dimension."""
+    rank, scale = FIRST_RANK, np.ones(len(smooth))
+    while rank <= min(points.shape) / 3:
+        scale[smooth], span = _least_normal_span(points, gradients, rank)
+        variances, directions = _matched_axes(points / scale[smooth] @ span, gradients * scale[smooth] @ span)
+        fit = _with_axes(replace(diagonal, scale=diagonal.scale * scale), smooth, variances, span @ directions, held_out)
+        if len(fit.stretch) <= 0.7 * rank:
+            return fit
+        rank *= 3
+    # The conditional scale; a flat stretch between walls has no gradient to give one.
+    scale[smooth] = np.minimum(1 / spread(gradients), 1)
+    axes = _matched_axes(points / scale[smooth], gradients * scale[smooth])
+    return _with_axes(replace(diagonal, scale=diagonal.scale * scale), smooth, *axes, held_out)
+
+
+def _least_normal_span(points: Array, gradients: Array, rank: int) -> tuple[Array, Array]:
+    """A scale for each column, and the directions in which the gradient then least resembles minus the point."""
+    scale, span = np.minimum(spread(gradients) ** -0.5, 2), np.empty((points.shape[1], 0))
+    for _ in range(2):
+        x, slopes = points / scale, gradients * scale
+        if span.size:
+            sizes = [np.mean((y - y @ span @ span.T) ** 2, axis=0) + 0.01 for y in (x, slopes)]
+            scale = scale * (sizes[0] / sizes[1]) ** 0.25
+        misfit = points / scale + gradients * scale
+        span = misfit[:: len(misfit) // rank][:rank].T
+        for _ in range(2):
+            span = np.linalg.qr(misfit.T @ (misfit @ span)).Q
+    return scale, span
 
 
 def _with_axes(diagonal: Affine, smooth: Mask, variances: Array, directions: Array, held_out: Array) -> Affine:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesel.numerics.arrays import Array, Mask
-from bayesel.numerics.proposals.affine import Affine, fit_standardising, fit_whitening
-from bayesel.numerics.proposals.bending import fit_bend
+from bayesel.numerics.proposals.affine import Affine, fit_exact_standardising, fit_standardising, fit_whitening
+from bayesel.numerics.proposals.bending import Bend, fit_bend
 from bayesel.numerics.proposals.mixture import Mixture, growing_mixtures, standard_mixture
 from bayesel.numerics.proposals.recentring import fit_recentring
 from bayesel.numerics.proposals.relocation import Relocation, fit_relocation
@@ -19,6 +19,7 @@ MAX_BENDS = 3
 SMALLEST_GAIN = 0.003  # in held-out log density per draw
 COMPONENT_COST = 0.0015  # likewise; each component slows every later evaluation
 LEADING_AXES = 6
+LARGE_HIERARCHY = 60
 WHITENING_WARPS = 2  # with which every fit ends
 
 
@@ -34,6 +35,10 @@ class Proposal(Chain):
     @property
     def bent(self) -> bool:
         return not all(isinstance(warp, Affine) for warp in self.warps)
+
+    @property
+    def simple(self) -> bool:
+        return len(self.base.weights) == 1 and not any(isinstance(warp, Bend) for warp in self.warps)
 
     def describe(self) -> str:
         kinds = [type(warp).__name__.lower() for warp in self.warps if not isinstance(warp, Affine)]
@@ -64,12 +69,18 @@ def fit_proposal(
         slopes = target.gradients(points)
         gradients = np.nan_to_num(slopes.prior + temperature * slopes.likelihood, posinf=0, neginf=0)
     # Whole runs are held out, so that copies of one draw do not fall on both sides.
-    held_out = np.arange(len(points)) * 40 // len(points) % 4 == 3
+    distinct = np.append(0, np.cumsum((points[1:] != points[:-1]).any(axis=1)))
+    order = distinct if distinct[-1] >= 40 else np.arange(len(points))
+    held_out = order * 40 // (order[-1] + 1) % 4 == 3
     start = _Draft((), Sample(points, gradients, target.coordinates.discrete, independent_share), held_out, 0.0)
-    plain = best = _Whitened(start.standardised(), target.coordinates)
-    if effort.warps and target.hierarchy.children.size:
-        recentred = start.then(fit_recentring(target, points, temperature, rng))
-        best = best.or_better(recentred.standardised())
+    members = target.hierarchy.children.size if effort.warps else 0
+    drafts = [start, start.then(fit_recentring(target, points, temperature, rng))] if members else [start]
+    # On its way to the posterior, a large hierarchy passes through a funnel that only recentring can follow.
+    if members >= LARGE_HIERARCHY and temperature < 1 and np.isfinite(drafts[-1].sample.points).all():
+        del drafts[0]
+    plain = best = _Whitened(drafts[0].standardised(), target.coordinates)
+    for draft in drafts[1:]:
+        best = best.or_better(draft.standardised())
     if effort.warps and effort.bends:
         for _ in range(MAX_BENDS):
             if (bent := best.improved_by(fit_bend(best.draft.training))) is best:
@@ -113,8 +124,9 @@ class _Whitened:
     def __init__(self, draft: _Draft, coordinates: Coordinates) -> None:
         self.draft, self._coordinates = draft, coordinates
         self._whitening = fit_whitening(draft.training, draft.sample.points[draft.held_out])
-        bare = _Draft(draft.warps, draft.sample.without_gradients(), draft.held_out, draft.log_det)
-        self._final = bare.then(self._whitening).standardised()
+        whitened = draft.then(self._whitening)
+        bare = replace(whitened, sample=whitened.sample.without_gradients())
+        self._final = bare.then(fit_exact_standardising(whitened.sample))
         self._standard = standard_mixture(self._final.training, self._coordinates)
         self.score = self._score(self._standard)
 
