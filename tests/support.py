@@ -40,6 +40,13 @@ def assert_same_comparison(result, expected):
         pd.testing.assert_series_equal(result.weights("stacking"), expected.weights("stacking"))
 
 
+def assert_curve(table, truth):
+    assert table["reliable"].all()
+    assert (table["log_evidence_se"] <= 0.01).all()
+    errors = (table["log_evidence"] - truth).abs()
+    assert (errors <= 4 * table["log_evidence_se"] + 1e-4).all(), table.assign(error=errors)
+
+
 def normal_data(size=30, mean=0.4, seed=0):
     return np.random.default_rng(seed).normal(mean, 1, size)
 

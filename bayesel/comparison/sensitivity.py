@@ -65,15 +65,12 @@ def _checked_names(var_names: str | Iterable[str] | None, scorers: Mapping[str, 
     if var_names is None:
         return None
     names = list(var_names) if isinstance(var_names, Iterable) and not isinstance(var_names, str) else [var_names]
-    # Bambi's users name a prior by what it reports, such as "Intercept", and not by what is sampled.
-    translations = [x for scorer in scorers.values() if (x := scorer.subject.candidate.translation)]
-    reported_as = {name: shown for x in translations for name, shown in x.reported_as.items()}
-    sampled = [name for scorer in scorers.values() for name in scorer.subject.graph.parameters]
-    known = dict.fromkeys(reported_as.get(name, name) for name in sampled)
+    subjects = [scorer.subject for scorer in scorers.values()]
+    known = dict.fromkeys(subject.label(name) for subject in subjects for name in subject.graph.parameters)
     if not names or (unknown := [name for name in names if not isinstance(name, str) or name not in known]):
         fault = f"no model has a prior on {quoted(unknown)}" if names else "it is empty"
         raise BayeselError(f"var_names cannot be used, because {fault}. The parameters are {quoted(known) or 'none'}.")
-    return frozenset(name for name in sampled if reported_as.get(name, name) in names)
+    return frozenset(names)
 
 
 def _require_scalable(rescaling: Rescaling, names: frozenset[str] | None) -> None:

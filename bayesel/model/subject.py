@@ -93,11 +93,16 @@ class Subject:
         found = set(self.space.slices) - set(self._densityless) if invalid else self._undrawable
         return frozenset(p.name for p in self.graph.with_ancestors(self.prior.unverified | found))
 
+    def label(self, name: str) -> str:
+        """A parameter's name as the user knows it."""
+        translation = self.candidate.translation
+        return name if translation is None else translation.reported_as.get(name, name)
+
     def estimates(self, points: Array) -> Values:
         """The parameters as the user knows them, which for a Bambi model is as Bambi reports them."""
         if (translation := self.candidate.translation) is None:
             return self.space.constrain(points)
-        names = [translation.reported_as.get(name, name) for name in self.space.slices]
+        names = list(map(self.label, self.space.slices))
         program = self.space.program(self.graph.bind([translation.model[name] for name in names]))
         return dict(zip(names, program(*self.space.split(points)), strict=True))
 

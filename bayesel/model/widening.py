@@ -6,12 +6,13 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from pymc import logp
+from pymc.distributions.transforms import ChainedTransform, _default_transform
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
 from bayesel.errors import quoted
 from bayesel.model.density import Density
-from bayesel.model.distributions import family, with_capped_degrees
+from bayesel.model.distributions import dropped_constant, family, with_capped_degrees
 from bayesel.model.graph import Parameter, transform_graphs
 from bayesel.model.offsets import find_offsets
 from bayesel.model.ranges import Range
@@ -38,35 +39,36 @@ class Widening:
         self._named = var_names is not None
         imputed = {gaps.parameter.name for gaps in subject.gaps.values()}
         for parameter in subject.space.parameters:
-            if parameter.name not in imputed and (var_names is None or parameter.name in var_names):
+            if parameter.name not in imputed and (var_names is None or subject.label(parameter.name) in var_names):
                 self._consider(parameter)
 
     @property
     def scaled(self) -> list[str]:
-        return list(self._rules)
+        return list(map(self.subject.label, self._rules))
 
     def at(self, scale: float) -> Subject:
         distributions = {name: rule(scale) for name, rule in self._rules.items()}
         return _Widened(self.subject, distributions, self.moves_bounds)
 
     def _consider(self, parameter: Parameter) -> None:
-        name, distribution = parameter.name, parameter.distribution
+        name, label, distribution = parameter.name, self.subject.label(parameter.name), parameter.distribution
         rule: Callable[[float], Variable | None] = partial(widened, distribution, fixed=self._set_by_hyperparameter)
-        bounded = family(distribution) == "uniform" and not parameter.parents
+        # A transform of the user's own may have bounds of its own.
+        bounded = family(distribution) == "uniform" and not parameter.parents and name in self.subject.prior.log_masses
         span = Range(self.subject, parameter, self._values) if bounded else None
         rule = span.widened if span else rule
         if name in self._offsets:
-            self.skipped[name] = f"takes its width from {quoted(self._offsets[name])}"
+            self.skipped[label] = f"takes its width from {quoted(self._offsets[name])}"
         elif (wide := rule(PROBED_SCALE)) is not None:
             self._rules[name] = rule
             self.moves_bounds |= bool(span and span.moves)
-            self.flat += [name] if is_flat(wide) else []
+            self.flat += [label] if is_flat(wide) else []
         elif widths := width_arguments(distribution):
             scales = [x for argument in widths for x in self._hyperparameters_in(argument)]
-            self.skipped[name] = f"takes its width from {quoted(dict.fromkeys(scales))}"
+            self.skipped[label] = f"takes its width from {quoted(dict.fromkeys(scales))}"
         else:
             kind = "fills all the range that the model allows" if span else "is of a kind that has no defined width"
-            self.skipped[name] = f"cannot be scaled, because its prior {kind}"
+            self.skipped[label] = f"cannot be scaled, because its prior {kind}"
 
     @cached_property
     def _offsets(self) -> dict[str, list[str]]:
@@ -94,7 +96,9 @@ class _Widened(Subject):
         graph.parameters, graph.log_densities = dict(graph.parameters), dict(graph.log_densities)
         for name, distribution in distributions.items():
             graph.parameters[name] = parameter = _with_distribution(graph.parameters[name], distribution)
-            graph.log_densities[name] = with_capped_degrees(distribution, logp(distribution, parameter.value))
+            density = with_capped_degrees(distribution, logp(distribution, parameter.value))
+            constant = dropped_constant(distribution)
+            graph.log_densities[name] = density if constant is None else density + constant
         self.space = Space([graph.parameters[name] for name in original.space.slices])
 
     @cached_property
@@ -113,7 +117,8 @@ class _Widened(Subject):
 def _with_distribution(parameter: Parameter, distribution: Variable) -> Parameter:
     if family(distribution) != "uniform":
         return replace(parameter, distribution=distribution)
-    graphs = transform_graphs(parameter.transform, parameter.value, parameter.free, distribution.owner.inputs)
-    return Parameter(
-        parameter.name, parameter.value, parameter.free, distribution, parameter.transform, *graphs, frozenset()
-    )
+    transform, value, free = parameter.transform, parameter.value, parameter.free
+    if not isinstance(transform, ChainedTransform):  # the bounds that it maps to have to be the new ones
+        transform = _default_transform(distribution.owner.op, distribution)
+    graphs = transform_graphs(transform, value, free, distribution.owner.inputs)
+    return Parameter(parameter.name, value, free, distribution, transform, *graphs, parameter.parents)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import pytensor.tensor as pt
+from pymc import LogitNormal
 from pymc.distributions.mixture import MixtureRV
 from pymc.distributions.multivariate import _LKJCholeskyCovRV
 from pymc.distributions.timeseries import AutoRegressiveRV, RandomWalkRV
@@ -64,10 +65,10 @@ _HALVES = ("halfnormal", "halfcauchy", "halfstudentt", "exponential")
 _RULES: dict[str, Rule] = {
     **dict.fromkeys((*_LAST, *_HALVES), _power(-1)),
     **dict.fromkeys(("skewnormal", "truncated_normal", "LogitNormal", AutoRegressiveRV.__name__), _power(1)),
-    **dict.fromkeys(("ZeroSumNormal",), _power(0)),
     **dict.fromkeys(("multivariate_normal", "multivariate_studentt"), _power(-1, 2)),
     **dict.fromkeys(("asymmetriclaplace", "pareto"), _power(0, -1)),
     **dict.fromkeys(("lkjcorr", _LKJCholeskyCovRV.__name__), _concentrations(1)),
+    "ZeroSumNormal": _power(0),
     "matrixnormal": _power(1),
     "car": _power(3, -2),
     "vonmises": _power(1, -2),
@@ -88,7 +89,11 @@ def widened(distribution: Variable, scale: float, fixed: Fixed) -> Variable | No
     if isinstance(op, TruncatedRV):  # the bounds stay
         *inner, lower, upper = inputs
         base = widened(op.base_rv_op.make_node(*inner).default_output(), scale, fixed)
-        return base and op.rv_op(base, lower, upper, op.max_n_steps, size=pt.as_tensor(distribution.shape))
+        return (
+            None
+            if base is None
+            else op.rv_op(base, lower, upper, op.max_n_steps, size=pt.as_tensor(distribution.shape))
+        )
     changes: Changes = {}
     if rule := _RULES.get(family(distribution) or "") or _RULES.get(type(op).__name__):
         given = arguments(distribution)
@@ -141,4 +146,6 @@ def _retyped(op: Op, inputs: list[Variable], distribution: Variable) -> Variable
         return op.rv_op(*inputs[:4], op.ar_order, op.constant_term)
     if isinstance(op, _LKJCholeskyCovRV):
         return op.rv_op(*inputs[1:])
+    if type(op).__name__ == "LogitNormal":
+        return LogitNormal.dist(*inputs[1:3], size=distribution.shape)
     return op.make_node(*inputs).outputs[distribution.index]
