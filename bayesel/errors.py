@@ -24,6 +24,11 @@ def quoted(names: Iterable[object]) -> str:
     return ", ".join(repr(str(name)) for name in names)
 
 
+def as_sentence(error: Exception) -> str:
+    """Messages begin in lower case, to follow a model's name."""
+    return str(error)[:1].upper() + str(error)[1:]
+
+
 @contextmanager
 def naming(model_name: str) -> Iterator[None]:
     """Put the model's name in front of any `BayeselError` raised inside."""

@@ -63,7 +63,7 @@ def test_groups_not_yet_seen_keep_their_priors():
     result, covariance = curve(model, sizes), 4 + 0.49 * (group[:, None] == group) + np.eye(24)
     assert_curve(result.table, [stats.multivariate_normal.logpdf(y[:n], cov=covariance[:n, :n]) for n in sizes])
     assert result.table["log_evidence_bic"].isna().all()
-    assert "absent from the likelihood" in repr(result)
+    assert "absent from the likelihood" in " ".join(result.notes[24])
 
 
 def test_a_mode_that_leads_only_in_the_middle_is_found():

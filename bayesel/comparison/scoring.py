@@ -8,7 +8,7 @@ from arviz_stats.utils import ELPDData
 
 from bayesel.comparison.weighting import CRITERIA
 from bayesel.criteria.scorer import Evidence, Scorer
-from bayesel.errors import BayeselError, UndefinedScoreError
+from bayesel.errors import BayeselError, UndefinedScoreError, as_sentence
 from bayesel.progress import Report, portion
 
 
@@ -40,7 +40,7 @@ def score_model(scorer: Scorer, criteria: Sequence[str], report: Report) -> Scor
             labels = ", ".join(CRITERIA[name].label for name in names if name in criteria)
             reason = str(error) if isinstance(error, BayeselError) else f"{type(error).__name__}: {error}"
             expected = isinstance(error, UndefinedScoreError)
-            reason = reason[:1].upper() + reason[1:] if expected else f"No {labels}: {reason}"
+            reason = as_sentence(error) if expected else f"No {labels}: {reason}"
             scores.mishap |= not expected
             scores.failures |= dict.fromkeys(names, reason)
             scores.note([reason], warn=not expected or "evidence" in names)

@@ -10,12 +10,12 @@ import numpy as np
 from bayesel.criteria.optima import Starts, checked_maximum, laplace_of, require_maximum_likelihood
 from bayesel.criteria.options import Options
 from bayesel.criteria.sampling import integrate_posterior, log_prior_mass, posterior_settings
-from bayesel.errors import BayeselError, UndefinedScoreError
+from bayesel.errors import BayeselError, UndefinedScoreError, as_sentence
 from bayesel.model.prefixes import Prefixes
 from bayesel.model.subject import Subject
 from bayesel.numerics.information import information_criteria
-from bayesel.numerics.modes import distinct_peaks, find_optima, objective_of
-from bayesel.numerics.optimisation import Objective, Optimum, Shape, climb
+from bayesel.numerics.modes import SCREENED_DRAWS, distinct_peaks, find_optima, objective_of
+from bayesel.numerics.optimisation import Objective, Optimum, Shape, maximise
 from bayesel.numerics.proposals.warp import spread
 from bayesel.numerics.sweep import Reached, Stop, run_in_full, sweep
 from bayesel.progress import Report, portion
@@ -73,17 +73,17 @@ def _or_nan(score: Callable[[], tuple[float, Sequence[str]]], notes: list[str]) 
     try:
         value, remarks = score()
     except BayeselError as error:
-        value, remarks = math.nan, [str(error)[:1].upper() + str(error)[1:]]
+        value, remarks = math.nan, [as_sentence(error)]
     notes += remarks
     return value
 
 
 class _Approximations:
-    """Takes the sizes in rising order, and searches widely unless a lone peak is known to have been followed."""
+    """Takes the sizes in rising order, and searches widely unless one climb ends as the last wide search did."""
 
     def __init__(self, subject: Subject, rng: np.random.Generator) -> None:
         self._subject, self._rng = subject, rng
-        self._lone_peak = {True: False, False: False}  # with and without the prior
+        self._shapes: dict[bool, Shape | None] = {}  # with and without the prior; None if there were several peaks
         self._refusal: UndefinedScoreError | None = None
         try:
             require_maximum_likelihood(subject, rng)
@@ -104,11 +104,12 @@ class _Approximations:
     def _optima(self, found: Reached, with_prior: bool) -> tuple[Objective, list[Optimum]]:
         target, draws = found.stop.target, found.integral.draws
         objective = objective_of(target, with_prior)
-        if self._lone_peak[with_prior] and found.shortcut is not None:
-            with np.errstate(all="ignore"):
-                optimum = climb(objective, np.median(draws, axis=0), np.diag(spread(draws)))
-            if optimum.shape is Shape.REGULAR:
+        if found.shortcut is not None and (shape := self._shapes.get(with_prior)):
+            start = draws[np.argmax(objective.values(draws[:SCREENED_DRAWS]))]
+            if (optimum := maximise(objective, start, spread(draws), self._rng)).shape is shape:
                 return objective, [optimum]
-        optima = find_optima(objective, target, lambda: draws, True, self._rng)
-        self._lone_peak[with_prior] = len(distinct_peaks(optima)) == 1
+        if not (optima := find_optima(objective, target, lambda: draws, True, self._rng)):
+            raise UndefinedScoreError("no maximum was found.")
+        shapes = {optimum.shape for optimum in optima}
+        self._shapes[with_prior] = shapes.pop() if len(shapes) == 1 and len(distinct_peaks(optima)) <= 1 else None
         return objective, optima

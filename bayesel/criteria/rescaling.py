@@ -3,12 +3,14 @@
 import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
+
+import numpy as np
 
 from bayesel.criteria.sampling import integrate_posterior, log_prior_mass, posterior_settings
 from bayesel.criteria.scorer import Scorer
-from bayesel.errors import BayeselError
+from bayesel.errors import BayeselError, as_sentence
 from bayesel.model.widening import Widening
+from bayesel.numerics.integration import Integral
 from bayesel.numerics.sweep import Reached, Stop, run_in_full, step, sweep
 from bayesel.progress import Report, portion, silent
 
@@ -62,7 +64,7 @@ class Rescaling:
         try:
             log_mass, mass_se = log_prior_mass(self._subjects[scale], self._options.renamed(repr(scale)), silent)
         except BayeselError as error:
-            return Rescaled(math.nan, math.nan, found.method, (str(error)[:1].upper() + str(error)[1:],))
+            return Rescaled(math.nan, math.nan, found.method, (as_sentence(error),))
         integral = found.integral
         return Rescaled(integral.log_value - log_mass, math.hypot(integral.se, mass_se), found.method, integral.doubts)
 
@@ -70,5 +72,11 @@ class Rescaling:
         if scale not in self._subjects:
             self._subjects[scale] = self.widening.at(scale)
         subject = self._subjects[scale]
-        run = partial(integrate_posterior, subject, self._settings, self._options.generator(f"scale {scale!r}"))
+
+        def run(report: Report) -> Integral:
+            try:
+                return integrate_posterior(subject, self._settings, self._options.generator(f"scale {scale!r}"), report)
+            except BayeselError as error:  # a narrow prior may rule the data out, and the other scales still stand
+                return Integral(math.nan, math.nan, np.empty((0, subject.space.dim)), (as_sentence(error),))
+
         return Stop(subject.density, run, subject.space if self.widening.moves_bounds else None)
