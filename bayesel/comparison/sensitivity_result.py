@@ -71,6 +71,4 @@ class PriorSensitivity:
             sentences.append(lead if len(leaders) == 1 else f"The lead changes only within Monte Carlo error, {span}.")
         if len(doubted := self.table.index[~self.table["reliable"]].unique("model")):
             sentences.insert(0, f"UNRELIABLE: the evidence of {quoted(doubted)} failed a check at some scale.")
-        if not self.table["reliable"].all():
-            sentences.append("UNRELIABLE at some scales, and so is any conclusion that rests on those. See the notes.")
         return sentences

@@ -17,7 +17,7 @@ from bayesel.model.templates import Template
 from bayesel.numerics.arrays import Array
 from bayesel.numerics.information import information_criteria
 from bayesel.numerics.modes import SCREENED_DRAWS, agree, climb_from, objective_of
-from bayesel.numerics.neighbours import PARTICLES, log_joint, moved
+from bayesel.numerics.neighbours import around_peak, moved, particles_for
 from bayesel.numerics.optimisation import Optimum, Shape
 from bayesel.numerics.target import Target
 
@@ -57,9 +57,7 @@ class Repeats:
         if "evidence" in self._criteria and not len(peak.point):
             columns["log_evidence"] = peak.value
         elif "evidence" in self._criteria:
-            noise = rng.standard_normal((PARTICLES, len(peak.point)))
-            points = peak.point + noise @ peak.basis.T
-            log_weights = log_joint(target, points) + (noise**2).sum(axis=1) / 2
+            points, log_weights = around_peak(target, peak, particles_for(target), rng)
             if found := moved(target, points, log_weights, self._starts, self._settings, rng):
                 columns["log_evidence"] = found.integral.log_value
         return columns

@@ -14,6 +14,7 @@ from bayesel.numerics.arrays import Array
 from bayesel.numerics.budget import Metered
 from bayesel.numerics.importance import Weighted
 from bayesel.numerics.integration import Integral
+from bayesel.numerics.optimisation import Optimum
 from bayesel.numerics.planning import Planner, Settings, standard_error
 from bayesel.numerics.population import Population
 from bayesel.numerics.refinement import Refiner
@@ -95,15 +96,28 @@ def moved(
     return Shortcut(Integral(sample.log_mean, se, unfold(folded, draws, rng)), sample, weigh)
 
 
+def around_peak(target: Target, peak: Optimum, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Draws of Laplace's approximation, and their log weights."""
+    noise = rng.standard_normal((count, len(peak.point)))
+    points = peak.point + noise @ peak.basis.T
+    return points, log_joint(target, points) + (noise**2).sum(axis=1) / 2
+
+
+def particles_for(target: Target) -> int:
+    """Enough to fit a covariance to."""
+    return int(np.clip(4 * len(target.coordinates.names) ** 2, PARTICLES, KEPT_DRAWS))
+
+
 def _followed(meter: Metered, points: Array, log_weights: Array, rng: np.random.Generator) -> Population:
     """Weights too uneven to resample by are flattened, and moves make up the rest of the way."""
     power, wanted = 1.0, CLOSE_ENOUGH * np.isfinite(log_weights).sum()
     while effective_size(power * log_weights) < wanted:
         power /= 2
-    points = points[resample(power * log_weights, PARTICLES, rng)]
+    count = particles_for(meter) if power == 1 else PARTICLES
+    points = points[resample(power * log_weights, count, rng)]
     target = best_folding(meter, find_symmetry(meter, points), points, rng)
     population = Population(target, fold(target, points), rng)
     population.log_likelihood = target.log_densities(population.points)[1]
-    if power < 1 or population.many_dimensions:
+    if power < 1:
         population.settle(meter.allowance(0.3), patient=True)
     return population

@@ -14,9 +14,13 @@ import numpy as np
 
 from bayesel.numerics.arrays import Array
 from bayesel.numerics.integration import Integral
-from bayesel.numerics.neighbours import Shortcut, log_joint, moved, reweighted
+from bayesel.numerics.modes import MANY_DIMENSIONS, objective_of
+from bayesel.numerics.neighbours import CLOSE_ENOUGH, Shortcut, around_peak, log_joint, moved, particles_for, reweighted
+from bayesel.numerics.optimisation import Shape, climb
 from bayesel.numerics.planning import Settings
+from bayesel.numerics.proposals.warp import spread
 from bayesel.numerics.target import Target
+from bayesel.numerics.weights import effective_size
 from bayesel.progress import Report, portion
 
 VISITED_DRAWS = 500
@@ -89,9 +93,27 @@ def step(earlier: Sequence[Reached], stop: Stop, settings: Settings, rng: np.ran
                 return Reached(stop, found.integral, "reweighted", found, source)
         else:  # the support may have grown, and no weights can reach the new part
             log_weights = np.where(np.isfinite(densities), 0.0, -np.inf)
+        if source.shortcut is not None and effective_size(log_weights) < CLOSE_ENOUGH * len(points):
+            points, log_weights = _nearer(stop.target, points, densities, log_weights, rng)
         visited = np.concatenate([_carried(x, stop, max(VISITED_DRAWS // len(earlier), 1)) for x in earlier])
         found = moved(stop.target, points, log_weights, visited, settings, rng)
     return None if found is None else Reached(stop, found.integral, "moved", found)
+
+
+def _nearer(
+    target: Target, points: Array, densities: Array, log_weights: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Weighted draws about the peak that `points` lead to, if those are better. They must have had one mode."""
+    plain = points.shape[1] <= MANY_DIMENSIONS and not target.coordinates.discrete.any()
+    if not plain or densities[best := np.argmax(densities)] == -np.inf:
+        return points, log_weights
+    scale = spread(points[np.isfinite(densities)])
+    peak = climb(objective_of(target, with_prior=True), points[best], np.diag(scale))
+    if peak.shape is Shape.REGULAR:
+        offered = around_peak(target, peak, 2 * particles_for(target), rng)
+        if effective_size(offered[1]) > max(effective_size(log_weights), CLOSE_ENOUGH * len(offered[1])):
+            return offered
+    return points, log_weights
 
 
 def _carried(source: Reached, stop: Stop, count: int | None = None) -> Array:
