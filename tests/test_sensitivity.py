@@ -149,6 +149,11 @@ def lkj(scale):
     return pm.LKJCholeskyCov("x", n=2, eta=1 + 2 / scale**2, sd_dist=pm.Exponential.dist(1 / scale))[0]
 
 
+def inverse_gamma(scale):
+    shape = optimize.brentq(lambda a: 1 / a + 1 / a**2 - 0.75 * scale**2, 0.01, 10)
+    return pm.InverseGamma("x", shape, 3 * shape)
+
+
 def wishart(scale):
     spread = (np.sqrt(1.5**2 + 10 * scale**2) - 1.5) / 2
     return pm.Wishart("x", pm.math.constant(3 + 3 / spread), spread * np.eye(2))
@@ -160,7 +165,7 @@ WRITTEN_OUT = {
     "asymmetric": lambda s: pm.AsymmetricLaplace("x", kappa=3, mu=1, b=2 / s),
     "half-Cauchy": lambda s: pm.HalfCauchy("x", 2 * s, shape=2),
     "exponential as a gamma": lambda s: pm.Gamma("x", 1, 2 / s),
-    "inverse gamma": lambda s: pm.InverseGamma("x", 3 / s**2, (3 / s**2 + 1) / 2),
+    "inverse gamma": inverse_gamma,
     "log-normal": lambda s: pm.LogNormal("x", 1, s),
     "logit-normal": lambda s: pm.LogitNormal("x", 1, s),
     "truncated": lambda s: pm.Truncated("x", pm.Cauchy.dist(1, 2 * s), lower=0),

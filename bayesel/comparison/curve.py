@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesel.arguments import RandomSeed, check_counts
 from bayesel.comparison.display import as_html, as_text
-from bayesel.criteria.growth import follow_growth
+from bayesel.criteria.growth import Growth
 from bayesel.criteria.options import BUDGET, TOLERANCE, checked_options, working
 from bayesel.errors import BayeselError, BayeselWarning
 from bayesel.model.prefixes import Prefixes
@@ -85,7 +85,7 @@ def evidence_curve(
         prefixes = Prefixes(subject, options.generator("order") if shuffle else None)
         if counts[-1] > subject.n_units:
             raise BayeselError(f"sizes go up to {counts[-1]}, but the model has {subject.n_units} observations.")
-        points = dict(zip(counts, follow_growth(prefixes, counts, options, report), strict=True))
+        points = dict(zip(counts, Growth(prefixes, options, report).follow(counts), strict=True))
     for size, point in points.items():
         for doubt in point.doubts:
             warnings.warn(f"At n = {size}: {doubt}", BayeselWarning, stacklevel=2)

@@ -5,18 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
-from bayesel.criteria.optima import Starts, checked_maximum, laplace_of, require_maximum_likelihood
 from bayesel.criteria.options import Options
+from bayesel.criteria.peaks import Peaks, may_have_several_modes
 from bayesel.criteria.sampling import integrate_posterior, log_prior_mass, posterior_settings
-from bayesel.errors import BayeselError, UndefinedScoreError, as_sentence
+from bayesel.errors import BayeselError, as_sentence
 from bayesel.model.prefixes import Prefixes
-from bayesel.model.subject import Subject
 from bayesel.numerics.information import information_criteria
-from bayesel.numerics.modes import SCREENED_DRAWS, distinct_peaks, find_optima, objective_of
-from bayesel.numerics.optimisation import Objective, Optimum, Shape, maximise
-from bayesel.numerics.proposals.warp import spread
 from bayesel.numerics.sweep import Reached, Stop, run_in_full, sweep
 from bayesel.progress import Report, portion
 
@@ -28,45 +22,61 @@ class Point:
     notes: tuple[str, ...]
 
 
-def follow_growth(prefixes: Prefixes, sizes: Sequence[int], options: Options, report: Report) -> list[Point]:
-    """`sizes` must rise."""
-    subject = prefixes.subject
-    log_mass, mass_se = log_prior_mass(subject, options, portion(report, 0, 0.05))
-    reached = _integrals(prefixes, sizes, options, portion(report, 0.05, 0.8))
-    approximations, points = _Approximations(subject, options.generator("maxima")), []
-    for done, (size, found) in enumerate(zip(sizes, reached, strict=True)):
-        report("maximising", 0.8 + 0.2 * done / len(sizes))
-        notes: list[str] = []
-        laplace = _or_nan(partial(approximations.laplace, found), notes)
-        max_loglik = _or_nan(partial(approximations.max_loglik, found), notes)
+class Growth:
+    def __init__(self, prefixes: Prefixes, options: Options, report: Report) -> None:
+        self._prefixes, self._subject, self._options, self._report = prefixes, prefixes.subject, options, report
+        self._log_mass, self._mass_se = log_prior_mass(self._subject, options, portion(report, 0, 0.05))
+        self._settings = posterior_settings(self._subject, options)
+
+    def follow(self, sizes: Sequence[int]) -> list[Point]:
+        """`sizes` must rise.
+
+        However small a second mode is at both ends, it may lead in between, where no shortcut would
+        see it. So any sign of one means a run from the prior at every size.
+        """
+        stops, rng, report = list(map(self._stop, sizes)), self._options.generator("sweep"), self._report
+        reached: Sequence[Reached | None] = [None] * len(stops)
+        if self._subject.space.dim and len(stops) > 2 and not may_have_several_modes(stops[-1].target, rng):
+            start = run_in_full(stops[0], portion(report, 0.05, 0.15))
+            reached = swept = [start, *sweep(start, stops[1:], self._settings, rng, portion(report, 0.15, 0.8))]
+            points, peaks = self._points(sizes, swept)
+            if not peaks.saw_several_modes:
+                return points
+        parts = (portion(report, done / len(stops), (done + 1) / len(stops)) for done in range(len(stops)))
+        full = [
+            run_in_full(stop, part) if found is None or found.shortcut else found
+            for stop, found, part in zip(stops, reached, parts, strict=True)
+        ]
+        return self._points(sizes, full)[0]
+
+    def _stop(self, size: int) -> Stop:
+        left_out = self._prefixes.left_out(size) if size < self._subject.n_units else None
+        rng = self._options.generator(f"first {size}")
+        run = partial(integrate_posterior, self._subject, self._settings, rng, left_out=left_out)
+        return Stop(self._prefixes.target(size), run)
+
+    def _points(self, sizes: Sequence[int], reached: Sequence[Reached]) -> tuple[list[Point], Peaks]:
+        peaks, points = Peaks(self._subject, self._options.generator("maxima")), []
+        for done, (size, found) in enumerate(zip(sizes, reached, strict=True)):
+            self._report("maximising", 0.8 + 0.2 * done / len(sizes))
+            points.append(self._point(size, found, peaks))
+        return points, peaks
+
+    def _point(self, size: int, found: Reached, peaks: Peaks) -> Point:
+        subject, integral, notes = self._subject, found.integral, list[str]()
+        laplace = _or_nan(partial(peaks.laplace, found), notes)
+        max_loglik = _or_nan(partial(peaks.max_loglik, found), notes)
         n_obs = size * (subject.n_obs or math.nan) / subject.n_units
         columns: dict[str, float | bool | str] = {
-            "log_evidence": found.integral.log_value - log_mass,
-            "log_evidence_se": math.hypot(found.integral.se, mass_se),
-            "log_evidence_laplace": laplace - log_mass,
+            "log_evidence": integral.log_value - self._log_mass,
+            "log_evidence_se": math.hypot(integral.se, self._mass_se),
+            "log_evidence_laplace": laplace - self._log_mass,
             "log_evidence_bic": -information_criteria(max_loglik, subject.space.dim, n_obs)["bic"] / 2,
             "max_loglik": max_loglik,
-            "reliable": not found.integral.doubts,
-            "method": found.method,
+            "reliable": not integral.doubts,
+            "method": found.method if subject.space.dim else "exact",
         }
-        points.append(Point(columns, found.integral.doubts, tuple(notes)))
-    return points
-
-
-def _integrals(prefixes: Prefixes, sizes: Sequence[int], options: Options, report: Report) -> list[Reached]:
-    subject = prefixes.subject
-    settings = posterior_settings(subject, options)
-
-    def stop(size: int) -> Stop:
-        left_out = prefixes.left_out(size) if size < subject.n_units else None
-        rng = options.generator(f"first {size}")
-        return Stop(prefixes.target(size), partial(integrate_posterior, subject, settings, rng, left_out=left_out))
-
-    first, *others = stops = list(map(stop, sizes))
-    if not subject.space.dim:
-        return [Reached(x, x.run(report), "exact") for x in stops]
-    start, rng = run_in_full(first, portion(report, 0, 0.1)), options.generator("sweep")
-    return [start, *sweep(start, others, settings, rng, portion(report, 0.1, 1))]
+        return Point(columns, integral.doubts, tuple(notes))
 
 
 def _or_nan(score: Callable[[], tuple[float, Sequence[str]]], notes: list[str]) -> float:
@@ -76,40 +86,3 @@ def _or_nan(score: Callable[[], tuple[float, Sequence[str]]], notes: list[str]) 
         value, remarks = math.nan, [as_sentence(error)]
     notes += remarks
     return value
-
-
-class _Approximations:
-    """Takes the sizes in rising order, and searches widely unless one climb ends as the last wide search did."""
-
-    def __init__(self, subject: Subject, rng: np.random.Generator) -> None:
-        self._subject, self._rng = subject, rng
-        self._shapes: dict[bool, Shape | None] = {}  # with and without the prior; None if there were several peaks
-        self._refusal: UndefinedScoreError | None = None
-        try:
-            require_maximum_likelihood(subject, rng)
-        except UndefinedScoreError as error:
-            self._refusal = error
-
-    def laplace(self, found: Reached) -> tuple[float, Sequence[str]]:
-        return laplace_of(self._subject, lambda: self._optima(found, with_prior=True)[1])
-
-    def max_loglik(self, found: Reached) -> tuple[float, Sequence[str]]:
-        if self._refusal is not None:
-            raise self._refusal
-        objective, optima = self._optima(found, with_prior=False)
-        # All the data identify the parameters, but that does not show that the first few do.
-        best, _ = checked_maximum(self._subject, objective, optima, Starts(lambda: found.integral.draws, True), False)
-        return best.value, []
-
-    def _optima(self, found: Reached, with_prior: bool) -> tuple[Objective, list[Optimum]]:
-        target, draws = found.stop.target, found.integral.draws
-        objective = objective_of(target, with_prior)
-        if found.shortcut is not None and (shape := self._shapes.get(with_prior)):
-            start = draws[np.argmax(objective.values(draws[:SCREENED_DRAWS]))]
-            if (optimum := maximise(objective, start, spread(draws), self._rng)).shape is shape:
-                return objective, [optimum]
-        if not (optima := find_optima(objective, target, lambda: draws, True, self._rng)):
-            raise UndefinedScoreError("no maximum was found.")
-        shapes = {optimum.shape for optimum in optima}
-        self._shapes[with_prior] = shapes.pop() if len(shapes) == 1 and len(distinct_peaks(optima)) <= 1 else None
-        return objective, optima

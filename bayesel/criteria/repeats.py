@@ -7,6 +7,7 @@ these data have one too. Everything else is left to the general route.
 import math
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from bayesel.numerics.information import information_criteria
 from bayesel.numerics.modes import SCREENED_DRAWS, agree, climb_from, objective_of
 from bayesel.numerics.neighbours import around_peak, moved, particles_for
 from bayesel.numerics.optimisation import Optimum, Shape
+from bayesel.numerics.sweep import LEAST_BUDGET
 from bayesel.numerics.target import Target
 
 MOST_OBSERVATIONS, MOST_DIMENSIONS = 2000, 20  # beyond which a model's own programs repay their building
@@ -32,7 +34,7 @@ class Repeats:
         self._criteria = set(criteria) & _plain_criteria(example, criteria) & _plain_criteria(other, criteria)
         if self._template.prior_varies and any(parameter.parents for parameter in self._example.space.parameters):
             self._criteria -= AT_MODE  # a parent's new prior might reach values at which its child's is invalid
-        self._settings = example.options.settings
+        self._settings = replace(example.options.settings, budget=min(example.options.settings.budget, LEAST_BUDGET))
         self._starts = example.subject.density.draw_prior(SCREENED_DRAWS, example.options.generator("starts"))
 
     def scores(self, subject: Subject, rng: np.random.Generator) -> dict[str, float]:

@@ -56,8 +56,10 @@ def _wishart(given: list[Variable], scale: float) -> Changes:
 
 
 def _inverse_gamma(given: list[Variable], scale: float) -> Changes:
-    shape = given[0] / scale**2
-    return {0: shape, 1: given[1] * (shape + 1) / (given[0] + 1)}
+    """About the mode of the logarithm, whose variance is close to 1/α + 1/α²."""
+    variance = scale**2 * (1 / given[0] + 1 / given[0] ** 2)
+    shape = (1 + pt.sqrt(1 + 4 * variance)) / (2 * variance)
+    return {0: shape, 1: given[1] * shape / given[0]}
 
 
 _LAST = ("normal", "t", "laplace", "cauchy", "logistic", "gumbel", "moyal", "skewstudentt", "lognormal")

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from bayesel.numerics import checks
 from bayesel.numerics.arrays import Array
@@ -17,6 +18,8 @@ from bayesel.numerics.integration import Integral
 from bayesel.numerics.optimisation import Optimum
 from bayesel.numerics.planning import Planner, Settings, standard_error
 from bayesel.numerics.population import Population
+from bayesel.numerics.proposals.learnt import Learnt
+from bayesel.numerics.proposals.mixture import Mixture
 from bayesel.numerics.refinement import Refiner
 from bayesel.numerics.symmetry import best_folding, find_symmetry, fold, unfold
 from bayesel.numerics.target import Target
@@ -26,7 +29,7 @@ from bayesel.progress import silent
 LARGEST_PARETO_K = 0.5  # beyond which the weights have no variance to give an error from
 PARTICLES, KEPT_DRAWS = 600, 2000
 CLOSE_ENOUGH, FEWEST_SURVIVORS = 0.25, 20  # efficiency of the weights, and draws with a positive one
-BUDGET_SHARE = 0.25
+DEEPEST_VALLEY = 1.0  # in log density
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +76,11 @@ def moved(
     if np.isfinite(log_weights).sum() < FEWEST_SURVIVORS:
         return None
     settings = replace(settings, draws=KEPT_DRAWS, spare_work=0)
-    meter = Metered(target, int(BUDGET_SHARE * settings.budget))
+    meter = Metered(target, settings.budget)
     population = _followed(meter, points, log_weights, rng)
     refiner, planner = Refiner(meter, population, settings), Planner(meter, population, settings)
     proposal = refiner.refine(silent)
-    if len(proposal.base.weights) > 1:
+    if not _in_one_piece(proposal.base):
         return None
     annealer, count = planner.plan(proposal, refiner.pilot, must_anneal=refiner.fell_back)
     sample = planner.draw(annealer, count, silent)
@@ -106,6 +109,17 @@ def around_peak(target: Target, peak: Optimum, count: int, rng: np.random.Genera
 def particles_for(target: Target) -> int:
     """Enough to fit a covariance to."""
     return int(np.clip(4 * len(target.coordinates.names) ** 2, PARTICLES, KEPT_DRAWS))
+
+
+def _in_one_piece(mixture: Mixture) -> bool:
+    """Whether its components describe one shape, such as a funnel, with no valley between them."""
+    if (count := len(mixture.weights)) == 1 or mixture.discrete.any() or isinstance(mixture, Learnt):
+        return count == 1 and not isinstance(mixture, Learnt)
+    centres, shares = mixture.means @ mixture.axes.T, np.linspace(0, 1, 9)[:, None, None, None]
+    lines = shares * centres[:, None] + (1 - shares) * centres
+    heights = mixture.log_density(lines.reshape(-1, centres.shape[1])).reshape(-1, count, count)
+    joined = heights.min(axis=0) > np.minimum(heights[0], heights[-1]) - DEEPEST_VALLEY
+    return connected_components(joined, directed=False)[0] == 1
 
 
 def _followed(meter: Metered, points: Array, log_weights: Array, rng: np.random.Generator) -> Population:

@@ -6,7 +6,7 @@ the shortcuts, backwards, until they agree again.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -23,7 +23,7 @@ from bayesel.numerics.target import Target
 from bayesel.numerics.weights import effective_size
 from bayesel.progress import Report, portion
 
-VISITED_DRAWS = 500
+VISITED_DRAWS, LEAST_BUDGET = 500, 100_000
 
 
 class Chart(Protocol):
@@ -96,7 +96,10 @@ def step(earlier: Sequence[Reached], stop: Stop, settings: Settings, rng: np.ran
         if source.shortcut is not None and effective_size(log_weights) < CLOSE_ENOUGH * len(points):
             points, log_weights = _nearer(stop.target, points, densities, log_weights, rng)
         visited = np.concatenate([_carried(x, stop, max(VISITED_DRAWS // len(earlier), 1)) for x in earlier])
-        found = moved(stop.target, points, log_weights, visited, settings, rng)
+        # A shortcut that costs more than a run from the prior is none.
+        costs = [x.integral.diagnostics.get("evaluations", 0) for x in earlier]
+        thrifty = replace(settings, budget=min(settings.budget, max(LEAST_BUDGET, *costs)))
+        found = moved(stop.target, points, log_weights, visited, thrifty, rng)
     return None if found is None else Reached(stop, found.integral, "moved", found)
 
 
