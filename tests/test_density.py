@@ -194,6 +194,14 @@ def grouped_regression():
 
 
 @case
+def many_crossed_groups():
+    own = np.random.default_rng(2)
+    x, many, fewer = own.normal(size=400), own.integers(-38, 38, 400), own.integers(0, 15, 400)
+    mean = pm.Normal("a", shape=90)[many] * x + pm.Normal("c", shape=15)[fewer] + pm.Normal("b") * x
+    pm.Normal("y", mean, pm.HalfNormal("s") * np.exp(x), observed=own.normal(size=400) + 100)
+
+
+@case
 def tied_counts():
     pm.NegativeBinomial("y", mu=pm.Gamma("m", 2, 1), alpha=pm.Gamma("a", 2, 1), observed=group)
 

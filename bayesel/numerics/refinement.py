@@ -22,6 +22,8 @@ GOOD_EFFICIENCY, HOPEFUL_EFFICIENCY, REWEIGHTING_FROM = 0.6, 0.1, 0.003
 LONG_CHAINS, LONG_CHAINS_BELOW, EXPLORING_MOVES = 300, 0.5, 20
 CHAINS_PER_COMPONENT, HEAVY_ANCHORS = 50, 100
 MANY_COMPONENTS, BACKING_COMPONENTS, BACKING_POOL = 4, 12, 2000
+WELL_JUDGED, LIGHT_TAIL, EVALUATIONS_PER_POOLED = 3000, 0.6, 40
+GRADIENT_POOL = 8000  # as many draws as a fit to gradients can use
 NETWORKS_FROM = 7  # dimensions
 
 
@@ -52,7 +54,7 @@ class Refiner:
             best, pilot = self._proposal, None
         largest = min(LARGEST_POOL, max(POOL_ELEMENTS // population.points.shape[1], FIRST_POOL))
         for refits in range(MAX_REFITS):
-            if pilot is not None and (allowance.used_up or (self._good_enough(pilot) and not self._necked)):
+            if pilot is not None and (allowance.used_up or (self._good_enough(best, pilot) and not self._necked)):
                 break
             if self._learner or (self._needs_network(best, pilot, refits) and can_learn(population, allowance)):
                 return self._learnt(best, allowance, report)
@@ -65,6 +67,7 @@ class Refiner:
             else:
                 pool = self._chain_pool(best, efficiency, allowance)
             report("fitting the proposal", math.log(self._pool_size / FIRST_POOL + 1, 10))
+            pool = pool[:: math.ceil(len(pool) / GRADIENT_POOL)] if population.many_dimensions else pool
             best = population.fit(self._with_anchors(pool), 0.4)
             previous, pilot = pilot, self._plain_pilot(best)
             if drifted(before, population.log_likelihood, 0.05):
@@ -169,8 +172,11 @@ class Refiner:
             return pilot.joined(annealer.forward(10 * self._pilot_size, 1))  # uneven weights take more draws to judge
         return pilot
 
-    def _good_enough(self, pilot: Weighted) -> bool:
+    def _good_enough(self, proposal: Proposal, pilot: Weighted) -> bool:
         needed = SAFETY * pilot.relative_variance / self._settings.tolerance**2
+        # A large pilot without a heavy tail is a safe guide, and more draws then cost less than a refit.
+        if pilot.effective_size >= WELL_JUDGED and pilot.pareto_k < LIGHT_TAIL and not proposal.relocation:
+            return needed < EVALUATIONS_PER_POOLED * self._pool_size
         return pilot.efficiency >= GOOD_EFFICIENCY and (needed < 3 * self._pool_size or pilot.efficiency > 0.9)
 
 

@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from pytensor.graph import Apply
+from pytensor.graph import Apply, Constant
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, IncSubtensor, unflatten_index_variables
+from scipy import sparse
 
 
 def has_fixed_shape(node: Apply) -> bool:
@@ -23,6 +24,8 @@ def indexing_kernel(node: Apply) -> Callable[..., np.ndarray] | None:
     if not has_fixed_shape(node) or getattr(op, "ignore_duplicates", False):
         return None
     writes = isinstance(op, IncSubtensor | AdvancedIncSubtensor)
+    if writes and (grouped := _grouped_sum_kernel(node)):
+        return grouped
 
     def run(*inputs: np.ndarray) -> np.ndarray:
         batch = np.broadcast_shapes(*(operand.shape[:batch_ndim] for operand in inputs))
@@ -43,6 +46,28 @@ def indexing_kernel(node: Apply) -> Callable[..., np.ndarray] | None:
         return result.reshape(batch + x.shape[1:])
 
     return run
+
+
+def lookup_kernel(node: Apply) -> Callable[..., np.ndarray] | None:
+    """``x[:, index]`` by `take`, which is quicker and leaves the batch as the outer axis in memory."""
+    *leading, last = node.op.idx_list
+    if isinstance(last, slice) or any(entry != slice(None) for entry in leading) or node.inputs[1].dtype == "bool":
+        return None
+    return lambda x, index: x.take(index, axis=len(leading))
+
+
+def _grouped_sum_kernel(node: Apply) -> Callable[..., np.ndarray] | None:
+    """``x[index] += y`` for a vector and a fixed index, as in a group effect's gradient, by a sparse product."""
+    op, (x, y, *indices) = node.op.core_op, node.inputs
+    vectors = all(operand.ndim == 2 for operand in node.inputs) and node.op.batch_ndim(node) == 1
+    if not vectors or op.set_instead_of_inc or len(indices) != 1 or not isinstance(indices[0], Constant):
+        return None
+    index, groups = indices[0].data[0], x.type.shape[1]
+    if groups is None or index.dtype == bool or y.type.shape[1] != len(index) or x.dtype != "float64":
+        return None
+    cells = np.arange(groups)[index], np.arange(len(index))
+    members = sparse.csr_array((np.ones(len(index)), cells), (groups, len(index)))
+    return lambda x, y, index: x + (members @ y.T).T
 
 
 def _index_inputs(node: Apply) -> list:

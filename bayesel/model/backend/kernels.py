@@ -27,12 +27,13 @@ from pytensor.tensor.utils import import_func_from_string
 from scipy import special
 from scipy.linalg.lapack import dtrtrs
 
-from bayesel.model.backend.indexing import indexing_kernel
+from bayesel.model.backend.indexing import indexing_kernel, lookup_kernel
 from bayesel.model.backend.rewriting import core_op
 
 type Kernel = Callable[..., Any]
 
 SHORT_AXIS = 12
+LARGEST_EXPONENT = 80  # that single precision can hold too
 LARGEST_GAMMA_ARGUMENT = 2e10
 
 
@@ -47,6 +48,8 @@ def kernel_for(node: Apply) -> Kernel:
         fast = _reduction(node)
     elif isinstance(op, Blockwise):
         fast = _blockwise(node)
+    elif isinstance(op, AdvancedSubtensor):
+        fast = lookup_kernel(node)
     return fast or _performed(node)
 
 
@@ -65,6 +68,8 @@ def _performed(node: Apply) -> Kernel:
 
 
 def _softplus(x: np.ndarray) -> np.ndarray:
+    if x.max(initial=0) < LARGEST_EXPONENT:
+        return np.log1p(np.exp(x))
     return np.log1p(np.exp(-np.abs(x))) + np.maximum(x, 0)
 
 

@@ -30,6 +30,7 @@ from bayesel.model.backend.rewriting import core_op, fold_constants, inline, reb
 
 CHUNK_ELEMENTS = 2**16  # the largest temporary; a few of these fit in a core's cache
 MAX_CHUNK_ELEMENTS = 2**21
+BUFFER_ELEMENTS = 256  # NumPy copies broadcast rows shorter than its buffer, which doubles the cost of an operation
 MIN_CHUNK = 8  # fewer points would turn matrix products into memory-bound vector products
 # Between operations Python runs one thread at a time. Measured: k threads pay once the mean operation has k² times
 # this many elements, and each needs enough work to be worth waking.
@@ -115,6 +116,7 @@ class Program:
         self, batched: Sequence[np.ndarray], shared: Sequence[np.ndarray], rng: Any, sizes: list[int] | None = None
     ) -> list[np.ndarray]:
         with np.errstate(all="ignore"):
+            np.setbufsize(BUFFER_ELEMENTS)  # restored with the error state
             results = self._run([*batched, *shared], rng, sizes)
         count = len(batched[0])
         return [

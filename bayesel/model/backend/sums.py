@@ -14,16 +14,19 @@ from pytensor.graph import Constant, Variable
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.subtensor import AdvancedSubtensor
+from scipy import sparse
 
 from bayesel.model.backend.rewriting import core_op, scalar_op, substitute
 from bayesel.model.backend.rows import take_rows
 from bayesel.numerics.arrays import Array
 
-type LinearForm = list[tuple[Array, Variable]]
+type Matrix = Array | sparse.csr_array  # sparse ones have an entry a row, in the column of its group
+type LinearForm = list[tuple[Matrix, Variable]]
 """Pairs (matrix, vector) whose products add up to a ravelled variable."""
 
 SMALLEST_SUM = 8
 MAX_DEPTH = 12  # subexpressions may be shared, so an unbounded walk could take exponential time
+FEW_GROUPS = 12
 MAX_INDICATOR_CELLS = 20_000_000
 
 
@@ -147,15 +150,45 @@ def _sum_of_squares(variable: Variable, weights: Array, depth: int) -> Variable 
     if not isinstance(scalar_op(variable), ps.Sqr) or weights.min() < 0 < weights.max():
         return None
     form = _linear_form(variable.owner.inputs[0], variable.type.shape, depth)
-    if form is None or sum(matrix.shape[1] for matrix, _ in form) > weights.size / 2:
+    if form is None:
         return None
     used = weights.ravel() != 0
-    design = np.hstack([matrix for matrix, _ in form])[used] * np.sqrt(np.abs(weights.ravel()[used, None]))
+    roots = np.sqrt(np.abs(weights.ravel()[used, None]))
+    form = [(_scaled_rows(matrix[used], roots), vector) for matrix, vector in form]
+    # The effects of the most numerous groups are set apart, since a dense factor would grow with their square.
+    form.sort(key=lambda pair: _groups(pair[0]))
+    grouped = form.pop() if _groups(form[-1][0]) > FEW_GROUPS else None
+    columns, groups = sum(matrix.shape[1] for matrix, _ in form), _groups(grouped[0]) if grouped else 0
+    if not form or columns + groups > weights.size / 2 or not _worth_densifying(form, columns, groups):
+        return None
+    design = np.hstack([matrix.toarray() if sparse.issparse(matrix) else matrix for matrix, _ in form])
     if not np.isfinite(design).all():
         return None
+    vector, squares = pt.concatenate([vector for _, vector in form]), []
+    if grouped:  # each row is in one group, so the groups' columns are orthogonal already
+        members, effects = grouped
+        norms = np.sqrt((members**2).sum(axis=0))
+        members = members * (1 / np.where(norms > 0, norms, 1))
+        between = members.T @ design
+        design = design - members @ between
+        squares.append(pt.sqr(norms * effects + between @ vector).sum())
     # QR rather than the normal equations, which would lose half the digits.
-    residual = np.linalg.qr(design, mode="r") @ pt.concatenate([vector for _, vector in form])
-    return np.sign(weights.sum()) * pt.sqr(residual).sum()
+    squares.append(pt.sqr(np.linalg.qr(design, mode="r") @ vector).sum())
+    return np.sign(weights.sum()) * sum(squares)
+
+
+def _scaled_rows(matrix: Matrix, column: Array) -> Matrix:
+    return sparse.diags_array(column.ravel()) @ matrix if sparse.issparse(matrix) else column * matrix
+
+
+def _groups(matrix: Matrix) -> int:
+    return matrix.shape[1] if sparse.issparse(matrix) else 0
+
+
+def _worth_densifying(form: LinearForm, columns: int, groups: int) -> bool:
+    """Past some number of groups, products with the dense factor cost more than the rows themselves."""
+    rows, crossed = form[0][0].shape[0], sum(_groups(matrix) for matrix, _ in form)
+    return crossed * (columns + groups) <= 50 * rows and crossed * rows <= MAX_INDICATOR_CELLS
 
 
 def _linear_form(variable: Variable, shape: tuple[int, ...], depth: int) -> LinearForm | None:
@@ -180,7 +213,7 @@ def _linear_form(variable: Variable, shape: tuple[int, ...], depth: int) -> Line
         data, scalar, rest = product
         column = np.broadcast_to(data, shape).reshape(size, 1)
         form = _linear_form(rest, shape, depth - 1)
-        return form and [(column * matrix, scalar * vector) for matrix, vector in form]
+        return form and [(_scaled_rows(matrix, column), scalar * vector) for matrix, vector in form]
     if (operands := _data_times_vector(variable)) is not None:
         return [operands]
     if (positions := _source_positions(variable)) is not None:
@@ -193,10 +226,7 @@ def _picked_form(source: Variable, positions: np.ndarray, depth: int) -> LinearF
     if groups >= rows:
         form = _linear_form(source, source.type.shape, depth - 1)
         return form and [(matrix[positions], vector) for matrix, vector in form]
-    # Past this many groups, a product with the dense factor costs more than the rows themselves.
-    if groups**2 <= 50 * rows and groups * rows <= MAX_INDICATOR_CELLS:
-        return [(np.eye(groups)[positions], source.ravel())]
-    return None
+    return [(sparse.csr_array((np.ones(rows), (np.arange(rows), positions)), (rows, groups)), source.ravel())]
 
 
 def _over_distinct_data(variable: Variable, weights: Array, depth: int) -> Variable | None:

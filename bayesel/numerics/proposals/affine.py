@@ -104,7 +104,9 @@ def _matched(diagonal: Affine, smooth: Mask, points: Array, gradients: Array, he
     while rank <= min(points.shape) / 3:
         scale[smooth], span = _least_normal_span(points, gradients, rank)
         variances, directions = _matched_axes(points / scale[smooth] @ span, gradients * scale[smooth] @ span)
-        fit = _with_axes(replace(diagonal, scale=diagonal.scale * scale), smooth, variances, span @ directions, held_out)
+        fit = _with_axes(
+            replace(diagonal, scale=diagonal.scale * scale), smooth, variances, span @ directions, held_out
+        )
         if len(fit.stretch) <= 0.7 * rank:
             return fit
         rank *= 3
