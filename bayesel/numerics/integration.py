@@ -72,7 +72,9 @@ def measure(
     scouts = _Scouts(meter, population, runs)
     result: Integral | None = None
     for attempt in range(1, MAX_ATTEMPTS + 1):
-        proposal = refiner.refine(portion(report, 0, 0.2))
+        had_network, proposal = refiner.has_network, refiner.refine(portion(report, 0, 0.2))
+        if refiner.has_network and not had_network:  # what earlier proposals taught the planner no longer holds
+            planner = Planner(meter, population, settings)
         scouts.send(len(proposal.base.weights), portion(report, 0.2, 0.4))
         annealer, count = planner.plan(proposal, refiner.pilot, must_anneal=refiner.fell_back)
         sample = planner.draw(annealer, count, portion(report, 0.4, 1))

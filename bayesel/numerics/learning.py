@@ -18,7 +18,7 @@ from bayesel.numerics.proposals.proposal import Proposal
 from bayesel.progress import Report
 
 LARGEST_DIMENSION = 60
-CHAINS, SWEEPS, JUMPS = 1000, 3, 3
+CHAINS, JUMPS, LOCAL_EVALUATIONS = 1000, 9, 24  # the last two for each chain and lesson
 FLATTENING = 2.5  # how far the flattened variance exceeds the posterior's, times the root of the dimension
 FEWEST_LESSONS, MOST_LESSONS = 5, 15
 STEPS, RATE = 250, 0.01
@@ -28,8 +28,7 @@ ANCHOR_COPIES, LARGEST_ANCHORED_SHARE = 10, 0.02
 
 
 def can_learn(population: Population, allowance: Allowance) -> bool:
-    discrete = population.target.coordinates.discrete
-    return len(discrete) <= LARGEST_DIMENSION and not discrete.any() and allowance.left >= FEWEST_EVALUATIONS
+    return population.points.shape[1] <= LARGEST_DIMENSION and allowance.left >= FEWEST_EVALUATIONS
 
 
 class Learner:
@@ -65,11 +64,12 @@ def _states(chains: Population, proposal: Proposal) -> Array:
     """Where the chains go, by independent jumps with a local step before every few."""
     jumper, stepper = chains.mover(proposal, local=False), chains.mover(proposal, local=True)
     states, acceptance = [], []
-    for _ in range(SWEEPS):
+    steps = min(max(LOCAL_EVALUATIONS // stepper.step_cost, 1), 3)
+    for _ in range(steps):
         walkers = stepper.at(chains.points)
         stepper.step(walkers)
         walkers = jumper.at(walkers.points)
-        for _ in range(JUMPS):
+        for _ in range(JUMPS // steps):
             states.append(walkers.points.copy())
             acceptance.append(jumper.jump(walkers)[0].mean())
         chains.points = walkers.points

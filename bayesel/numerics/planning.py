@@ -45,7 +45,8 @@ def work_per_point(meter: Metered, point: Array) -> float:
 def particle_count(meter: Metered, rng: np.random.Generator) -> int:
     point = np.nan_to_num(meter.draw_prior(1, rng)[0], posinf=0, neginf=0)
     point = np.clip(point, meter.coordinates.lower, meter.coordinates.upper)
-    wanted = np.clip(TEMPERING_WORK / work_per_point(meter, point), FEWEST_PARTICLES, MOST_PARTICLES)
+    sweeps = max(meter.coordinates.discrete.sum() / 3, 1)  # each discrete column is moved by itself
+    wanted = np.clip(TEMPERING_WORK / work_per_point(meter, point) / sweeps, FEWEST_PARTICLES, MOST_PARTICLES)
     # Recentring shapes a hierarchy's members from few particles; other columns' covariance takes several for each.
     loose = len(point) - (meter.hierarchy.children.size if len(point) > FEWEST_PARTICLES / 4 else 0)
     return int(max(min(max(wanted, min(4 * loose, 600)), meter.budget / 400), 50))

@@ -85,6 +85,10 @@ class Refiner:
         self._proposal, self.pilot = best, pilot
         return best
 
+    @property
+    def has_network(self) -> bool:
+        return self._learner is not None
+
     def explore(self, sample: Weighted, proposal: Proposal) -> Array:
         """Where the chains go if left to run, should the proposal be poor enough to have missed a neck."""
         population, allowance = self._population, self._meter.allowance(0.2)
@@ -117,10 +121,11 @@ class Refiner:
         """
         if len(proposal.base.discrete) < NETWORKS_FROM:
             return False
-        if not proposal.relocation and len(proposal.base.weights) < MANY_COMPONENTS:
+        combinatorial = proposal.relocation or proposal.base.discrete.sum() >= MANY_COMPONENTS
+        if not combinatorial and len(proposal.base.weights) < MANY_COMPONENTS:
             return self._failures >= 2
-        # A small pilot flatters a fit to exchangeable components, whose minor modes it does not meet.
-        enough = HOPEFUL_EFFICIENCY if not refits else GOOD_EFFICIENCY if proposal.relocation else FAIR_EFFICIENCY
+        # A small pilot flatters a fit to countless minor modes, since it meets few of them.
+        enough = HOPEFUL_EFFICIENCY if not refits else GOOD_EFFICIENCY if combinatorial else FAIR_EFFICIENCY
         return pilot is None or pilot.efficiency < enough
 
     def _learnt(self, proposal: Proposal, allowance: Allowance, report: Report) -> Proposal:

@@ -161,7 +161,7 @@ def _sum_of_squares(variable: Variable, weights: Array, depth: int) -> Variable 
     columns, groups = sum(matrix.shape[1] for matrix, _ in form), _groups(grouped[0]) if grouped else 0
     if not form or columns + groups > weights.size / 2 or not _worth_densifying(form, columns, groups):
         return None
-    design = np.hstack([matrix.toarray() if sparse.issparse(matrix) else matrix for matrix, _ in form])
+    design = np.hstack([matrix if isinstance(matrix, np.ndarray) else matrix.toarray() for matrix, _ in form])
     if not np.isfinite(design).all():
         return None
     vector, squares = pt.concatenate([vector for _, vector in form]), []

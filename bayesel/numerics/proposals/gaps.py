@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesel.numerics.arrays import Array
+from bayesel.numerics.arrays import Array, Mask
 from bayesel.numerics.proposals.warp import PullBack, spread
 
 BANDS = 20  # of equal mass
@@ -42,12 +42,12 @@ class Gaps:
         return result, slopes
 
 
-def fit_gaps(points: Array) -> Gaps:
+def fit_gaps(points: Array, discrete: Mask) -> Gaps:
     knots = {}
     for column, (values, scale) in enumerate(zip(points.T, spread(points), strict=True)):
         edges = np.quantile(values, np.linspace(0.002, 0.998, BANDS + 1))
         centres, widths = (edges[1:] + edges[:-1]) / 2, np.maximum(np.diff(edges), 1e-9 * scale)
-        if np.median(widths) < NARROW * 3 * scale / BANDS:
+        if not discrete[column] and np.median(widths) < NARROW * 3 * scale / BANDS:
             reach = BAND_REACH * widths
             source = np.unique(np.round((centres + OFFSETS[:, None] * reach) / reach.min() * 64) * reach.min() / 64)
             image, seen = (np.arcsinh((x[:, None] - centres) / reach).sum(axis=1) for x in (source, edges))

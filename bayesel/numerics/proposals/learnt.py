@@ -49,10 +49,10 @@ def trained(proposal: Proposal, points: Array, steps: int, rate: float, rng: np.
     base, z = proposal.base, proposal.inward(points)[0]
     if not isinstance(base, Learnt):
         whitening = Chain(proposal.warps[-WHITENING_WARPS:])
-        view = Chain((fit_gaps(whitening.outward(z)[0]), whitening))
+        view = Chain((fit_gaps(whitening.outward(z)[0], base.discrete), whitening))
         parts = {field.name: getattr(base, field.name) for field in fields(base)}
         parts["sketchy"] = np.zeros_like(base.sketchy)
-        base = Learnt(**parts, network=untrained_network(points.shape[1], rng), view=view)
+        base = Learnt(**parts, network=untrained_network(z, base.discrete, rng), view=view)
     columns = base.view.outward(z)[0]
     return replace(proposal, base=replace(base, network=base.network.trained(columns, steps, rate, rng)))
 
