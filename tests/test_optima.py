@@ -224,3 +224,56 @@ def test_infinite_degrees_of_freedom_are_the_normal():
         return stats.t.logpdf(data, np.exp(np.minimum(u, 18))[:, None]).sum(axis=1) + stats.norm.logpdf(u, 0, 15)
 
     assert_evidence(evidence(model), hard.on_grid(density, (-10, 100, 2000)))
+
+
+def positive(name, **options):
+    return pm.LogNormal(name, **options)
+
+
+TIED = {
+    "gamma": lambda: pm.Gamma("y", positive("a"), positive("b"), observed=[3.0] * 3),
+    "gamma of one value": lambda: pm.Gamma("y", mu=positive("a"), sigma=positive("b"), observed=[3.0]),
+    "gamma of many": lambda: pm.Gamma("y", positive("a"), positive("b"), observed=[0.37] * 200),
+    "beta": lambda: pm.Beta("y", positive("a"), positive("b"), observed=[0.3] * 3),
+    "inverse gamma": lambda: pm.InverseGamma("y", positive("a"), positive("b"), observed=[3.0] * 3),
+    "dirichlet": lambda: pm.Dirichlet("y", positive("a", shape=3), observed=[[0.2, 0.3, 0.5]] * 3),
+    "student": lambda: pm.StudentT("y", nu=4, mu=pm.Normal("a"), sigma=positive("b"), observed=[3.0] * 9 + [1.0]),
+    "von mises": lambda: pm.VonMises("y", pm.Normal("a"), pm.math.exp(pm.Normal("b")), observed=[0.3] * 3),
+    "normal": lambda: pm.Normal("y", 3, pm.math.exp(pm.Normal("a")), observed=[3.0] * 2),
+}
+
+
+@pytest.mark.parametrize("name", TIED)
+def test_the_limits_of_floating_point_are_no_maximum(name):
+    with pm.Model() as model:
+        TIED[name]()
+    with pytest.raises(bs.UndefinedScoreError, match="grows without limit"):
+        mle(model)
+
+
+@pytest.mark.parametrize("rows", [60, 20_000])
+def test_a_negative_binomial_of_underdispersed_counts_reaches_the_poisson(rows):
+    counts = np.random.default_rng(1).binomial(6, 0.5, rows)
+    with pm.Model() as model:
+        pm.NegativeBinomial("y", mu=positive("mu"), alpha=positive("alpha"), observed=counts)
+    fit = mle(model)
+    assert fit.max_loglik == pytest.approx(stats.poisson.logpmf(counts, counts.mean()).sum(), abs=2e-6 * rows)
+    assert "'alpha' lies on the edge" in fit.notes[0]
+
+
+def test_a_student_t_of_light_tailed_data_reaches_the_normal():
+    values = np.random.default_rng(1).uniform(-1, 1, 60)
+    with pm.Model() as model:
+        pm.StudentT("y", nu=positive("nu"), mu=pm.Normal("mu"), sigma=positive("sigma"), observed=values)
+    fit = mle(model)
+    assert fit.max_loglik == pytest.approx(stats.norm.logpdf(values, values.mean(), values.std()).sum(), abs=1e-4)
+    assert "'nu' lies on the edge" in fit.notes[0]
+
+
+def test_a_gamma_of_nearly_tied_data_has_a_smooth_maximum():
+    values = np.random.default_rng(1).normal(3, 1e-3, 60)
+    with pm.Model() as model:
+        pm.Gamma("y", mu=positive("mu"), sigma=positive("sigma"), observed=values)
+    fit = mle(model)
+    assert fit.max_loglik == pytest.approx(stats.norm.logpdf(values, values.mean(), values.std()).sum(), abs=0.01)
+    assert float(fit.std_errors["mu"]) == pytest.approx(values.std() / np.sqrt(60), rel=0.01)

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,10 +29,11 @@ from bayesel.model.labels import entry_table, labelled
 from bayesel.model.subject import Subject
 from bayesel.numerics.arrays import Array
 from bayesel.numerics.information import information_criteria
-from bayesel.numerics.modes import axis_widths, distinct_peaks, find_optima, objective_of
-from bayesel.numerics.optimisation import Objective, Optimum, Shape, escape_direction, maximise
+from bayesel.numerics.modes import axis_widths, distinct_peaks, escape_direction, find_optima, objective_of
+from bayesel.numerics.optimisation import CORNERS, Objective, Optimum, Shape, maximise
 
 NOTABLE_MODE = math.log(0.01)  # in log mass, relative to the highest
+HIGHEST_LOG_DENSITY = 150  # of one value, in any units
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,17 @@ def checked_maximum(
 
 def best_of(subject: Subject, optima: list[Optimum], starts: Starts) -> Optimum:
     """The maximum that counts, of local ones given highest first."""
+    optima = [replace(x, shape=Shape.UNBOUNDED) if _overflows(subject, x) else x for x in optima]
     return _without_collapse(subject, optima, starts)[0] if is_mixture(subject) else optima[0]
+
+
+def _overflows(subject: Subject, optimum: Optimum) -> bool:
+    """Whether a corner is only where a scale, written as an exponential, leaves the range of floating point."""
+    if optimum.shape not in CORNERS or not subject.terms:
+        return False
+    counts = [x.cells.values.size / max(x.size, 1) if x.cells else 1 if x.shape else math.inf for x in subject.terms]
+    per_value = subject.pointwise(optimum.point[None])[0] / np.repeat(counts, [x.size for x in subject.terms])
+    return bool((per_value > HIGHEST_LOG_DENSITY).any())
 
 
 def _search(subject: Subject, objective: Objective, starts: Starts, rng: np.random.Generator) -> list[Optimum]:

@@ -7,6 +7,7 @@ import numpy as np
 from bayesel.numerics.arrays import Array
 from bayesel.numerics.optimisation import Objective, Optimum, Shape, maximise
 from bayesel.numerics.proposals.warp import spread, trimmed
+from bayesel.numerics.rounding import MARGIN, with_noise
 from bayesel.numerics.target import Target
 
 VALUES_SUFFICE_UP_TO = 12  # dimensions, within which a Hessian from values beats compiling a gradient
@@ -104,3 +105,20 @@ def far_apart(points: Array, count: int) -> np.ndarray:
         distances = np.minimum(distances, ((points - points[chosen[-1]]) ** 2).sum(axis=1))
         chosen.append(int(np.argmax(distances)))
     return np.unique(chosen)
+
+
+def escape_direction(objective: Objective, optimum: Optimum, origin: Array) -> Array | None:
+    """At a flat optimum: a direction in which the function never falls, though it does the other way."""
+    point, flat = optimum.point, np.linalg.qr(optimum.basis).Q
+    reach = max(np.abs(point).max(), 1)
+    rays = np.vstack([point, point - origin])
+    rays = np.vstack([rays @ flat @ flat.T, rays, reach * flat.T, -reach * flat.T])
+    # Escapes within the transformed columns come first: they end on the edge of the prior's support.
+    edges = rays * objective.transformed
+    short = np.where(np.abs(edges) > 0.01 * reach, edges / 4, 0)  # which stop before floating point gives out
+    for ray in np.vstack([edges, rays, short]):
+        values, noise = with_noise(objective.values, point + np.outer([0, 0.3, 1, -1, -2], ray))
+        _, ahead, further, *behind = values - optimum.value + MARGIN * (noise + noise[0])
+        if min(ahead, further) > -1e-5 and min(behind) < -1e-4:
+            return ray
+    return None

@@ -5,16 +5,18 @@ their accuracy does not depend on the parameters' units.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import numpy as np
 
 from bayesel.numerics.arrays import Array, Mask
+from bayesel.numerics.rounding import Ascent
 
 MAX_ITERATIONS, MAX_STALLS = 200, 6
 MAX_GROWTH = 30  # of a basis vector in one iteration
 LONGEST_LOG_STEP, LONGEST_LOG_BASIS = 3.0, 20.0  # in transformed columns, whose far ends are plateaus
+LONGEST_LOG_STENCIL = 0.1
 STEP_LENGTHS = 2.0 ** np.array([3, 2, 1, 0, -1, -2, -3, -5, -7, -10, -14, -20])
 RESOLUTION = 1e-12  # relative to a coordinate's value
 FLAT_CURVATURE = 0.1
@@ -31,11 +33,21 @@ class Shape(Enum):
     UNBOUNDED = auto()
 
 
+CORNERS = Shape.KINK, Shape.WALL
+
+
 @dataclass(frozen=True, eq=False)
 class Objective:
     values: Callable[[Array], Array]
     gradients: Callable[[Array], Array] | None
     transformed: Mask
+    ascent: Ascent | None = None  # makes a search allow for rounding noise, at several times the cost
+
+    def assured(self, points: Array) -> Array:
+        return self.values(points) if self.ascent is None else self.ascent.assured(points)
+
+    def noise(self, point: Array) -> float:
+        return 0.0 if self.ascent is None else self.ascent.noise(point)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,24 +69,41 @@ class Optimum:
 
 def maximise(objective: Objective, start: Array, scale: Array, rng: np.random.Generator) -> Optimum:
     """Climb from `start`; `scale` is a rough size of step for each column."""
+    ascent = Ascent(objective.values)
     with np.errstate(all="ignore"):
-        optimum = climb(objective, start, np.diag(scale))
-        if optimum.shape in (Shape.KINK, Shape.WALL):
-            # Newton's method stalls at any corner, whether or not it is the top.
-            evolved = _evolve(objective, optimum, scale, rng)
-            if evolved.shape is Shape.UNBOUNDED:
-                return evolved
-            return climb(objective, evolved.point, np.diag(scale))
+        hasty = _climb_past_corners(objective, start, scale, rng, lambda x: ascent.is_noisy(x.point))
+        if hasty.shape is Shape.REGULAR or not ascent.is_noisy(hasty.point):
+            return hasty
+        start = ascent.quiet_start(start, objective.transformed)
+        careful = replace(objective, ascent=ascent)
+        best = _climb_past_corners(careful, start, scale, rng, lambda _: ascent.was_cut_short())
+        if best.shape is not Shape.REGULAR and ascent.was_cut_short():
+            return replace(best, shape=Shape.UNBOUNDED)
+        if hasty.shape is Shape.UNBOUNDED and not ascent.explains(hasty.point, best.point):
+            return hasty
+        return replace(best, value=float(objective.values(best.point[None])[0]))
+
+
+def _climb_past_corners(
+    objective: Objective, start: Array, scale: Array, rng: np.random.Generator, hopeless: Callable[[Optimum], bool]
+) -> Optimum:
+    """Newton's method stalls at any corner, whether or not it is the top."""
+    optimum = climb(objective, start, np.diag(scale))
+    if optimum.shape not in CORNERS or hopeless(optimum):
         return optimum
+    evolved = _evolve(objective, optimum, scale, rng)
+    return evolved if evolved.shape is Shape.UNBOUNDED else climb(objective, evolved.point, np.diag(scale))
 
 
 def climb(objective: Objective, start: Array, basis: Array) -> Optimum:
     """Newton's method alone; the columns of `basis` are rough sizes of step."""
-    point, value, stalls = start, float(objective.values(start[None])[0]), 0.0
+    point, value, stalls = start, float(objective.assured(start[None])[0]), 0.0
     if not len(start):
         return Optimum(point, value, Shape.REGULAR, basis)
     for _ in range(MAX_ITERATIONS):
-        if (found := _derivatives(objective, point, basis, _stencil_width(value))) is None:
+        noise = objective.noise(point)
+        width = _stencil_width(value, noise)
+        if (found := _derivatives(objective, point, basis, width)) is None:
             basis, stalls = basis / 10, stalls + 0.5
             if stalls >= MAX_STALLS:
                 return Optimum(point, value, Shape.WALL, basis)
@@ -83,7 +112,8 @@ def climb(objective: Objective, start: Array, basis: Array) -> Optimum:
         curvatures, rotation = np.linalg.eigh(curvature)
         basis = basis @ rotation
         longest = np.abs(basis[objective.transformed]).max(axis=0, initial=1e-300)
-        growth = np.minimum(np.maximum(np.abs(curvatures), MAX_GROWTH**-2) ** -0.5, LONGEST_LOG_BASIS / longest)
+        room = min(LONGEST_LOG_BASIS, LONGEST_LOG_STENCIL / width if noise else np.inf) / longest
+        growth = np.minimum(np.maximum(np.abs(curvatures), MAX_GROWTH**-2) ** -0.5, room)
         basis = basis * growth
         step = growth * (slope @ rotation)
         if curvatures[0] < -0.5 and abs(step[0]) < 0.1:  # leave a saddle
@@ -92,7 +122,7 @@ def climb(objective: Objective, start: Array, basis: Array) -> Optimum:
         value, gain = reached, reached - value
         if gain > 0.1 and _exhausts_floating_point(objective, start, point, basis):
             return Optimum(point, value, Shape.UNBOUNDED, basis)
-        stalls = stalls + 1 if gain < 1e-10 + 1e-14 * abs(value) else 0
+        stalls = stalls + 1 if gain < 1e-10 + 1e-14 * abs(value) + noise else 0
         if stalls >= MAX_STALLS or (stalls and np.abs(curvatures - 1).max() < 0.05):
             return _classified(objective, point, value, basis)
     if gain > 1e-3:
@@ -108,7 +138,7 @@ def _exhausts_floating_point(objective: Objective, start: Array, point: Array, b
 def _line_search(objective: Objective, point: Array, value: float, step: Array) -> tuple[Array, float]:
     reach = LONGEST_LOG_STEP / np.abs(step[objective.transformed]).max(initial=1e-300)
     trials = point + np.unique(np.minimum(STEP_LENGTHS * min(reach, 1), reach))[:, None] * step
-    values = objective.values(trials)
+    values = objective.assured(trials)
     best = int(np.argmax(values))
     return (trials[best], float(values[best])) if values[best] > value else (point, value)
 
@@ -119,9 +149,9 @@ def derivatives(objective: Objective, point: Array, basis: Array) -> tuple[Array
         return _derivatives(objective, point, basis, _stencil_width(float(objective.values(point[None])[0])))
 
 
-def _stencil_width(value: float) -> float:
+def _stencil_width(value: float, noise: float = 0.0) -> float:
     """Balances rounding, which grows with the function's size, against truncation."""
-    return float(np.clip((1e-14 * abs(value)) ** 0.25, 2e-3, 0.1))
+    return max(min((1e-14 * abs(value)) ** 0.25, 0.1), 2e-3, 2 * noise**0.25, 10 * noise**0.5)
 
 
 def _derivatives(objective: Objective, point: Array, basis: Array, width: float) -> tuple[Array, Array] | None:
@@ -147,13 +177,14 @@ def _classified(objective: Objective, point: Array, value: float, basis: Array) 
     nudges = np.outer([1, -1], point * ~objective.transformed) * RESOLUTION / 10
     if np.all(np.isfinite(drops := value - objective.values(point + nudges)) & (drops > 1)):
         return Optimum(point, value, Shape.UNBOUNDED, basis)  # a spike too thin for floating point
-    near, far = (_derivatives(objective, point, basis, times * _stencil_width(value)) for times in (1, 4))
+    noise = objective.noise(point)
+    near, far = (_derivatives(objective, point, basis, times * _stencil_width(value, noise)) for times in (1, 4))
     if near is None:
         return Optimum(point, value, Shape.WALL, basis)
     curvatures, rotation = np.linalg.eigh(near[1])
     whitening = rotation / np.sqrt(np.maximum(curvatures, FLAT_CURVATURE))
     flat = curvatures < FLAT_CURVATURE
-    if np.linalg.norm(near[0] @ whitening) > 0.05:
+    if np.linalg.norm(near[0] @ whitening) > 0.05 + 10 * noise**0.5:
         return Optimum(point, value, Shape.KINK, basis)
     if flat.any():
         return Optimum(point, value, Shape.FLAT, basis @ rotation[:, flat])
@@ -174,14 +205,14 @@ def _evolve(objective: Objective, start: Optimum, scale: Array, rng: np.random.G
     for _ in range(EVOLUTION_STEPS):
         noise = rng.standard_normal((count, dim))
         cloud = centre + noise @ factor.T
-        values = objective.values(cloud)
+        values = objective.assured(cloud)
         elite = np.argsort(-values)[: min(count // 4, np.isfinite(values).sum())]
         if len(elite) < 3:
             centre, factor = best, factor / 3
             continue
         if values[elite[0]] > best_value:
             best, best_value = cloud[elite[0]], float(values[elite[0]])
-        if np.ptp(values[elite]) < 1e-8 + 1e-14 * abs(best_value):
+        if np.ptp(values[elite]) < 1e-8 + 1e-14 * abs(best_value) + 3 * objective.noise(best):
             break
         if np.ptp(values[elite]) > 0.01 and _exhausts_floating_point(objective, start.point, best, factor * 100):
             return Optimum(best, best_value, Shape.UNBOUNDED, factor)
@@ -189,18 +220,3 @@ def _evolve(objective: Objective, start: Optimum, scale: Array, rng: np.random.G
         learnt = 0.5 * np.eye(dim) + 0.5 * noise[elite].T @ noise[elite] / len(elite)
         centre, factor = cloud[elite].mean(axis=0), factor @ np.linalg.cholesky(learnt)
     return Optimum(best, best_value, start.shape, factor)
-
-
-def escape_direction(objective: Objective, optimum: Optimum, origin: Array) -> Array | None:
-    """At a flat optimum: a direction in which the function never falls, though it does the other way."""
-    point, flat = optimum.point, np.linalg.qr(optimum.basis).Q
-    reach = max(np.abs(point).max(), 1)
-    rays = np.vstack([point, point - origin])
-    rays = np.vstack([rays @ flat @ flat.T, rays, reach * flat.T, -reach * flat.T])
-    # Escapes within the transformed columns come first: they end on the edge of the prior's support.
-    for ray in np.vstack([rays * objective.transformed, rays]):
-        with np.errstate(all="ignore"):
-            ahead, further, *behind = objective.values(point + np.outer([0.3, 1, -1, -2], ray)) - optimum.value
-        if min(ahead, further) > -1e-5 and min(behind) < -1e-4:
-            return ray
-    return None
