@@ -52,6 +52,13 @@ def test_the_number_of_cores_changes_no_bit(threads_seen):
     assert [thread for thread in threads_seen if thread.is_alive()] == [threading.current_thread()]
 
 
+def test_a_light_likelihood_starts_no_thread(threads_seen):
+    with pm.Model() as model:
+        pm.StudentT("y", nu=4, mu=pm.Normal("mu"), observed=Y[:100])
+    evidence(model)
+    assert threads_seen == {threading.current_thread()}
+
+
 def test_loo_of_many_observations_is_shared_out_unchanged(threads_seen):
     model = normal_mean(normal_data(12_000))
     alone, shared = (bs.loo(model, cores=cores, draws=500, **QUIET) for cores in (1, 3))

@@ -35,6 +35,7 @@ MIN_CHUNK = 8  # fewer points would turn matrix products into memory-bound vecto
 # Between operations Python runs one thread at a time. Measured: k threads pay once the mean operation has k² times
 # this many elements, and each needs enough work to be worth waking.
 OPERATION_ELEMENTS, THREAD_ELEMENTS = 2000, 500_000
+LIGHT_BELOW = 4000  # elements for each point; the sampler around such a program costs more than threads could save
 MOST_STRETCH, FEWEST_ROWS = 4, 256
 
 
@@ -98,7 +99,7 @@ class Program:
             return self._jitted(batched)
         parts = self._chunks(count, cost)
         useful = min((parts[0].stop * cost.mean / OPERATION_ELEMENTS) ** 0.5, count * cost.total / THREAD_ELEMENTS)
-        most = int(useful) if self.shareable else 1
+        most = int(useful) if self.shareable and cost.total >= LIGHT_BELOW else 1
         pieces = threads.map(lambda part: self._evaluate([x[part] for x in batched], shared, rng), parts, most)
         return [np.concatenate(output) for output in zip(*pieces, strict=True)]
 
