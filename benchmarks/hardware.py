@@ -1,6 +1,6 @@
 """Whole calls on one core, on all cores and with JAX: seconds, and the speed-up over the first column.
 
-python benchmarks/hardware.py                                        # about a minute
+python benchmarks/hardware.py                                        # about two minutes
 python benchmarks/hardware.py --rows 100000 --on 1 2 16 jax --compare
 """
 
