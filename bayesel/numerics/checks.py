@@ -55,6 +55,11 @@ def uncovered(sample: Weighted, log_weights: Array) -> Mask:
     return excess > FAR_BEYOND
 
 
+def share_beyond(sample: Weighted, log_weights: Array) -> float:
+    """The share of posterior draws, all but one, with a weight above any in `sample`: what its mean lacks."""
+    return max(int(np.sum(log_weights > sample.log_weights.max())) - 1, 0) / len(log_weights)
+
+
 def check_coverage(missed: Mask) -> str | None:
     if not missed.any():
         return None

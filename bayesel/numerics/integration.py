@@ -81,8 +81,8 @@ def measure(
         if not sample.effective_size:
             doubt = f"No draw of the proposal had a positive density. {checks.MORE_BUDGET}"
             return Integral(math.nan, math.nan, population.points, (doubt,))
-        log_value, se = estimator(annealer, sample)
-        se = math.hypot(se, sample.unseen_share)
+        log_value, sampling_error = estimator(annealer, sample)
+        se = math.hypot(sampling_error, sample.unseen_share)
         # Once covering earlier strays has changed nothing, a few more are minor modes that the error can absorb.
         steady = result is not None and abs(log_value - result.log_value) < 3 * math.hypot(se, result.se)
         if scouts.strays and not steady:
@@ -90,7 +90,9 @@ def measure(
             scouts.send(len(proposal.base.weights), silent)
         witnesses = np.concatenate([scouts.points, refiner.explore(sample, proposal)])
         witnesses = witnesses[: planner.affordable_checks(annealer)]
-        missed = checks.uncovered(sample, annealer.backward(witnesses))
+        log_weights = annealer.backward(witnesses)
+        missed, beyond = checks.uncovered(sample, log_weights), checks.share_beyond(sample, log_weights)
+        se = math.hypot(sampling_error, max(sample.unseen_share, beyond))
         if absorbed := steady and missed.mean() <= settings.tolerance / 3:
             se = math.hypot(se, max(missed.mean(), scouts.strays))
         draws = population.rng.permutation(sample.draws(settings.draws, population.rng))
@@ -101,8 +103,9 @@ def measure(
         result = Integral(log_value, se, unfold(population.target, draws, population.rng), doubts, diagnostics)
         if any(lasting) or not doubts or meter.remaining < count * annealer.cost:
             break
-        refiner.learn_from(sample, witnesses[missed], bool(heavy_tail))
-        planner.learn_from(sample, annealer, bool(heavy_tail))
+        too_light = bool(heavy_tail) or (not uncovered and beyond > settings.tolerance / 2)
+        refiner.learn_from(sample, witnesses[missed], too_light)
+        planner.learn_from(sample, annealer, too_light)
         if uncovered and missed.mean() > settings.tolerance / 3:
             scouts.renew()
         elif uncovered:

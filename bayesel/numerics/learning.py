@@ -17,7 +17,7 @@ from bayesel.numerics.proposals.learnt import Learnt, trained
 from bayesel.numerics.proposals.proposal import Proposal
 from bayesel.progress import Report
 
-LARGEST_DIMENSION = 60
+LARGEST_DIMENSION = 36  # beyond which the chains are too few to teach a network
 CHAINS, JUMPS, LOCAL_EVALUATIONS = 1000, 9, 24  # the last two for each chain and lesson
 FLATTENING = 2.5  # how far the flattened variance exceeds the posterior's, times the root of the dimension
 FEWEST_LESSONS, MOST_LESSONS = 5, 15

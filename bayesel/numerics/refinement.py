@@ -1,6 +1,7 @@
 """Improve a proposal from ever better draws of the posterior."""
 
 import math
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -35,7 +36,7 @@ class Refiner:
         population.thorough = self._necked = _has_noise_neck(population)
         self._proposal: Proposal | None = None
         self._learner: Learner | None = None
-        self._failures = 0
+        self._failures, self._tried_network = 0, False
         self.pilot: Weighted  # plain importance weights from the proposal last returned
         self.fell_back = False  # whether a refit has been discarded
 
@@ -56,8 +57,9 @@ class Refiner:
         for refits in range(MAX_REFITS):
             if pilot is not None and (allowance.used_up or (self._good_enough(best, pilot) and not self._necked)):
                 break
-            if self._learner or (self._needs_network(best, pilot, refits) and can_learn(population, allowance)):
-                return self._learnt(best, allowance, report)
+            if self._needs_network(best, pilot, refits) and self._learn(best, pilot or self.pilot, allowance, report):
+                assert self._proposal is not None
+                return self._proposal
             population.try_harder(FINAL_COMPONENTS)
             before = population.log_likelihood
             efficiency = (pilot or self.pilot).efficiency
@@ -65,7 +67,8 @@ class Refiner:
             if efficiency > REWEIGHTING_FROM and not population.effort.gradients and len(best.base.weights) > 2:
                 pool = self._reweighted_pool(best, efficiency, allowance)
             else:
-                pool = self._chain_pool(best, efficiency, allowance)
+                long = efficiency < LONG_CHAINS_BELOW or self._necked
+                pool = _chain_pool(population, best, self._pool_size, long, allowance)
             report("fitting the proposal", math.log(self._pool_size / FIRST_POOL + 1, 10))
             pool = pool[:: math.ceil(len(pool) / GRADIENT_POOL)] if population.many_dimensions else pool
             best = population.fit(self._with_anchors(pool), 0.4)
@@ -119,8 +122,8 @@ class Refiner:
 
         There is no `pilot` after a failed check.
         """
-        if len(proposal.base.discrete) < NETWORKS_FROM:
-            return False
+        if self._tried_network or len(proposal.base.discrete) < NETWORKS_FROM:
+            return self.has_network
         combinatorial = proposal.relocation or proposal.base.discrete.sum() >= MANY_COMPONENTS
         if not combinatorial and len(proposal.base.weights) < MANY_COMPONENTS:
             return self._failures >= 2
@@ -128,28 +131,23 @@ class Refiner:
         enough = HOPEFUL_EFFICIENCY if not refits else GOOD_EFFICIENCY if combinatorial else FAIR_EFFICIENCY
         return pilot is None or pilot.efficiency < enough
 
-    def _learnt(self, proposal: Proposal, allowance: Allowance, report: Report) -> Proposal:
-        population = self._population
-        if self._learner is None:
+    def _learn(self, proposal: Proposal, pilot: Weighted, allowance: Allowance, report: Report) -> bool:
+        """Train a network, and say whether it takes the place of `proposal`."""
+        population, learner = self._population, self._learner
+        if learner is None:
+            if not can_learn(population, allowance):
+                return False
             population.try_harder()
-            population.effort = replace(population.effort, bends=False, components=BACKING_COMPONENTS)
-            self._pool_size = BACKING_POOL
-            population.points = self._chain_pool(proposal, 0, allowance)
-            proposal = population.fit(self._with_anchors(population.points.copy()), 0.4)
-            self._learner, self.fell_back = Learner(population), False
-        self._proposal = self._learner.improve(proposal, self._anchors, allowance, report)
-        self.pilot = Annealer(population.mover(self._proposal, local=False), 1).forward(10 * PILOT_DRAWS, 1)
-        return self._proposal
-
-    def _chain_pool(self, proposal: Proposal, efficiency: float, allowance: Allowance) -> Array:
-        population, states = self._population, list[Array]()
-        if efficiency < LONG_CHAINS_BELOW or self._necked:
-            # A few long chains reach further into a tail than many short ones, at the same cost.
-            population.thin(_chain_count(proposal))
-        while len(states) * len(population.points) < self._pool_size and not (states and allowance.used_up):
-            population.move(proposal, allowance)
-            states.append(population.points)
-        return np.stack(states, axis=1).reshape(-1, population.points.shape[1])
+            teachers, self._tried_network = copy(population), True
+            teachers.effort = replace(teachers.effort, bends=False, components=BACKING_COMPONENTS)
+            teachers.points = _chain_pool(teachers, proposal, BACKING_POOL, True, allowance)
+            proposal, learner = teachers.fit(self._with_anchors(teachers.points.copy()), 0.4), Learner(teachers)
+        learnt = learner.improve(proposal, self._anchors, allowance, report)
+        trial = Annealer(population.mover(learnt, local=False), 1).forward(10 * PILOT_DRAWS, 1)
+        if not self.has_network and trial.efficiency < min(pilot.efficiency, HOPEFUL_EFFICIENCY) / 2:
+            return False
+        self._learner, self._proposal, self.pilot, self.fell_back = learner, learnt, trial, False
+        return True
 
     def _reweighted_pool(self, proposal: Proposal, efficiency: float, allowance: Allowance) -> Array:
         """An importance sample, resampled, with a local step to spread the copies of its heavy draws."""
@@ -183,6 +181,16 @@ class Refiner:
         if pilot.effective_size >= WELL_JUDGED and pilot.pareto_k < LIGHT_TAIL and not proposal.relocation:
             return needed < EVALUATIONS_PER_POOLED * self._pool_size
         return pilot.efficiency >= GOOD_EFFICIENCY and (needed < 3 * self._pool_size or pilot.efficiency > 0.9)
+
+
+def _chain_pool(population: Population, proposal: Proposal, size: int, long: bool, allowance: Allowance) -> Array:
+    if long:  # a few long chains reach further into a tail than many short ones, at the same cost
+        population.thin(_chain_count(proposal))
+    states = list[Array]()
+    while len(states) * len(population.points) < size and not (states and allowance.used_up):
+        population.move(proposal, allowance)
+        states.append(population.points)
+    return np.stack(states, axis=1).reshape(-1, population.points.shape[1])
 
 
 def _has_noise_neck(population: Population) -> bool:
