@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import spare_components
 from scipy import special, stats
+from sklearn.datasets import load_iris
 from sklearn.mixture import GaussianMixture
 from support import compare, evidence, mle
 
@@ -115,3 +116,18 @@ def test_spare_components_match_the_chance_of_an_empty_one():
     assert "network" in result.evidence["full-4"].diagnostics["proposal"]
     assert se < 0.04
     assert ours.log_bf == pytest.approx(truth, abs=3 * np.hypot(se, ours.se))
+
+
+def component_scale(x):
+    (note,) = (note for note in gaussian_mixtures(x, 1)["full-1"].notes if "component_scale=" in note)
+    return float(note.split("component_scale=")[1].split()[0])
+
+
+def test_rounding_does_not_hide_a_narrow_cluster():
+    assert 0.17 < component_scale(load_iris().data[:, 2]) < 0.35  # setosa's petal lengths have an sd of 0.17
+
+
+def test_ties_do_not_pass_for_a_narrow_cluster():
+    x = np.random.default_rng(0).normal(0, 2, 300)
+    assert component_scale(np.r_[x, np.zeros(100)]) == pytest.approx(component_scale(x), rel=0.1)
+    assert component_scale(x.round()) == pytest.approx(x.round().std(), rel=1e-3)

@@ -18,16 +18,16 @@ from bayesel.errors import BayeselError, BayeselWarning, quoted
 from bayesel.families.em import EMSearch
 from bayesel.families.inputs import as_table, chosen_names, complete_rows
 from bayesel.families.priors import Priors, settle
+from bayesel.families.spacing import distinct_scale, heap_warnings, narrow_scale
 from bayesel.model.candidate import Candidate
 from bayesel.numerics.arrays import Array
+from bayesel.turns import in_turn
 
 COVARIANCES = ("full", "tied", "diagonal", "diag", "spherical")
 MAX_COMPONENTS, MAX_PARAMETERS = 20, 300
 CONCENTRATION = 4.0  # keeps spare components from emptying, where they would cost no evidence
 MEAN_WIDTH = 5.0  # in units of `scale`; with less, splitting a cluster in two costs next to nothing
 COMPONENT_SHARE = 1 / 3  # of a given `scale`
-WINDOW_SHARE, WINDOW_GAPS = 0.1, 5
-FEWEST_IN_HEAP = 5
 
 
 def gaussian_mixtures(
@@ -64,14 +64,14 @@ def gaussian_mixtures(
     forms = chosen_names("covariance", covariance, COVARIANCES)
     forms = {name: "diagonal" if form == "diag" else form for name, form in forms.items()}
     _check_data(rows, labels, max(counts), set(forms.values()))
-    local_scale = np.array([_local_scale(column) for column in rows.T])
-    estimates = {"location": rows.mean(axis=0), "scale": rows.std(axis=0), "component_scale": local_scale}
+    local_scale, narrow = (np.array([rule(column) for column in rows.T]) for rule in (distinct_scale, narrow_scale))
+    estimates = {"location": rows.mean(axis=0), "scale": rows.std(axis=0), "component_scale": narrow}
     given = {"location": location, "scale": scale}
     if scale is None or component_scale is not None:
         given["component_scale"] = component_scale
     settings, origin = settle(given, lambda: estimates, len(labels))
     settings.setdefault("component_scale", COMPONENT_SHARE * settings["scale"])
-    heaps = _heaps(rows, labels, settings["component_scale"]) if max(counts) > 1 else []
+    heaps = heap_warnings(rows, labels, settings["component_scale"]) if max(counts) > 1 else []
     declared, candidates = Priors(priors), {}
     for name, form in forms.items():
         for count in counts:
@@ -86,6 +86,7 @@ def gaussian_mixtures(
     return candidates
 
 
+@in_turn()
 def _model(
     rows: Array, labels: list[str], count: int, form: str, settings: Mapping[str, Array], priors: Priors
 ) -> pm.Model:
@@ -123,34 +124,6 @@ def _spread(form: str, scale: Array, priors: Priors) -> dict[str, Any]:
         return {"chol": pt.sqrt(variance)[:, None, :] * np.eye(columns)}
     sigma = pt.sqrt(priors.declare("variance", pm.InverseGamma.dist(1.0, np.mean(scale**2)), owner))
     return {"sigma": sigma} if columns == 1 else {"chol": sigma[:, None, None] * np.eye(columns)}
-
-
-def _local_scale(column: Array) -> float:
-    """Twice the shortest interval that holds a tenth of the distinct values, and at most the standard deviation.
-
-    The standard deviation alone would let distant clusters or an outlier widen every component.
-    """
-    values = np.unique(column)
-    gaps = min(max(round(WINDOW_SHARE * len(values)), WINDOW_GAPS), len(values) - 1)
-    return float(min(2 * np.min(values[gaps:] - values[:-gaps]), column.std()))
-
-
-def _heaps(rows: Array, labels: list[str], component_scale: Array) -> list[str]:
-    """A warning of values that repeat so often that a component of their own would raise the evidence."""
-    found = []
-    for label, column, scale in zip(labels, rows.T, component_scale, strict=True):
-        values, counts = np.unique(column, return_counts=True)
-        reach = 2 * scale * np.sqrt(2 / counts)  # two posterior standard deviations of such a component
-        ordered = np.sort(column)
-        near = np.searchsorted(ordered, values + reach) - np.searchsorted(ordered, values - reach)
-        if (heaped := (counts >= FEWEST_IN_HEAP) & (2 * counts > near)).any():
-            worst = np.argmax(counts * heaped)
-            found.append(f"{values[worst]:g} occurs {counts[worst]} times" + f" in {label!r}" * (len(labels) > 1))
-    message = (
-        f"x has heaps of equal values ({'; '.join(found)}), which no density describes. Evidence, LOO and WAIC may "
-        "favour components that only fit the heaps. If the values are rounded, raise component_scale."
-    )
-    return [message] if found else []
 
 
 def _checked_counts(components: int | Iterable[int]) -> list[int]:
