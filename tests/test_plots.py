@@ -257,3 +257,18 @@ def test_bad_input_is_refused_without_leaving_a_figure(result, regression):
         with pytest.raises(bs.BayeselError, match=message):
             call()
     assert plt.get_fignums() == []
+
+
+@pytest.mark.parametrize("rows", [(), (200,)])
+def test_a_hurdle_has_a_stem_at_zero_and_the_rest_as_its_density(rows):
+    rng = np.random.default_rng(0)
+    y = np.r_[np.zeros(60), rng.lognormal(0, 0.3, 140)]
+    with pm.Model() as model:
+        mu = pm.Normal("mu") * (rng.uniform(0.9, 1, rows) if rows else 1)
+        pm.HurdleLogNormal("y", pm.Beta("psi", 1, 1), mu, 0.3, observed=y)
+    ax = bs.plot_average(compare({"hurdle": model}, criteria="evidence"), kind="pdf")
+    ((_, (place, height)),) = ax.collections[-1].get_segments()
+    assert (place, height) == pytest.approx((0, 61 / 202), abs=0.01) and "P(0) = 0.30" in words(ax)
+    assert np.trapezoid(*ax.lines[0].get_data()[::-1]) == pytest.approx(141 / 202, abs=0.02)
+    bars = ax.patches[0].get_data()
+    assert bars.values @ np.diff(bars.edges) == pytest.approx(0.7)

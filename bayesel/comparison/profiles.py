@@ -22,6 +22,8 @@ FEWEST_DRAWS = 20
 MOST_BINS = 50
 FENCE = 8  # interquartile ranges beyond the quartiles, where outliers would squeeze the rest from view
 MARGIN = 0.25
+ATOM_VALUES = 100_000
+SMALLEST_ATOM, MOST_ATOMS = 0.002, 10
 
 type Groups = Mapping[str, Sequence[str]]
 """Sets of an average's models, each under a label."""
@@ -35,6 +37,8 @@ class Profile:
     multivariate: bool
     empirical: pd.Series | None  # the data's heights, each from its label up to the next
     beyond: int  # observations out of view
+    atoms: pd.DataFrame  # of a density: each group's own probability of the values in the index
+    seen_atoms: pd.Series | None  # the data's shares of those values
 
     @property
     def shares(self) -> pd.DataFrame:
@@ -91,7 +95,12 @@ def profile(
         own_law = leading_law(own, data)
         if math.prod(shape := own_law.rows + own_law.event) == 1:
             return getattr(own, kind)(points.reshape(-1, *shape), data).to_numpy().ravel()
-        return _tallied(drawn(own, SIMULATED_VALUES * max(weight, 0.05)), points, kind, law.discrete)
+        draws = drawn(own, SIMULATED_VALUES * max(weight, 0.05))
+        spread = ~np.isin(draws, atoms)
+        return spread.mean() * _tallied(draws[spread], points, kind, law.discrete)
+
+    def masses(own: Average) -> Array:
+        return _shares(drawn(own, ATOM_VALUES), atoms) if len(atoms) else atoms
 
     values, censoring = _recorded(fitted_data(average)[0], component, width)
     guide = values if data is None else drawn(average, GUIDING_VALUES)
@@ -100,16 +109,31 @@ def profile(
     points = np.linspace(low, high, POINTS if math.prod(law.rows + law.event) == 1 else SIMULATED_POINTS)
     if law.discrete:
         points = np.unique(np.linspace(np.ceil(low), np.floor(high), POINTS).round())
+    atoms = _atoms(drawn(average, GUIDING_VALUES), low, high) if kind == "pdf" and not law.discrete else np.empty(0)
     weights = pd.Series({label: average.weights[list(names)].sum() for label, names in groups.items()})
     curves = {label: curve(restricted(average, names), weights[label]) for label, names in groups.items()}
-    table = pd.DataFrame(curves, index=points)
+    table = pd.DataFrame(curves, index=points).drop(atoms, errors="ignore")
+    own_masses = pd.DataFrame({label: masses(restricted(average, names)) for label, names in groups.items()}, atoms)
     if span is None:
         table = _within_support(table, kind, guide)
     counts = law.discrete and high - low < POINTS
     if data is not None:
-        return Profile(table, weights, counts, width > 1, None, 0)
-    empirical = _empirical(values, censoring, kind, low, high, counts, law.discrete)
-    return Profile(table, weights, counts, width > 1, empirical, int(np.sum((values < low) | (values > high))))
+        return Profile(table, weights, counts, width > 1, None, 0, own_masses, None)
+    spread = ~np.isin(values, atoms) | (censoring != 0)
+    empirical = _empirical(values[spread], censoring[spread], kind, low, high, counts, law.discrete)
+    empirical = None if empirical is None else spread.mean() * empirical
+    beyond, seen = int(np.sum((values < low) | (values > high))), pd.Series(_shares(values, atoms), atoms)
+    return Profile(table, weights, counts, width > 1, empirical, beyond, own_masses, seen)
+
+
+def _atoms(draws: Array, low: float, high: float) -> Array:
+    """The values in view that have a probability of their own, as zero has under a hurdle model."""
+    values, counts = np.unique(draws, return_counts=True)
+    return values[(counts > max(SMALLEST_ATOM * len(draws), 2)) & (low <= values) & (values <= high)][:MOST_ATOMS]
+
+
+def _shares(values: Array, atoms: Array) -> Array:
+    return (values[:, None] == atoms).mean(axis=0)
 
 
 def _recorded(observed: Observed, component: int, width: int) -> tuple[Array, np.ndarray]:

@@ -17,6 +17,7 @@ from bayesel.errors import BayeselError
 from bayesel.plots import canvas, labels
 from bayesel.regression.prediction import OTHERS
 from bayesel.regression.result import Subsets
+from bayesel.turns import in_turn
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,6 +31,7 @@ MOST_DOTS = 2000
 REST = "(other models)"
 
 
+@in_turn()
 def plot_average(
     result: Average | Comparison | Subsets,
     *,
@@ -158,7 +160,26 @@ def _draw_profile(ax: "Axes", curves: Profile, kind: str, names: dict[str, str])
     ax.set_ylabel("probability" if kind == "pdf" and curves.counts else AXIS_LABELS[kind])
     if curves.counts:
         ax.locator_params(axis="x", integer=True)
-    return entries, [f"{curves.beyond} observation(s) lie out of view."] if curves.beyond else []
+    notes = [f"{curves.beyond} observation(s) lie out of view."] if curves.beyond else []
+    return entries, notes + _draw_atoms(ax, curves, names)
+
+
+def _draw_atoms(ax: "Axes", curves: Profile, names: dict[str, str]) -> list[str]:
+    """Stems for the values that have a probability of their own, which a density's axis cannot measure."""
+    if curves.atoms.empty:
+        return []
+    values, base = curves.atoms.index.to_numpy(), np.zeros(len(curves.atoms))
+    place: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "zorder": 4}
+    for position, group in enumerate(names):
+        top = base + curves.weights[group] * curves.atoms[group].to_numpy()
+        ax.vlines(values, base, top, color=_colour(position, group), linewidth=5, **place)
+        base = top
+    if curves.seen_atoms is not None:
+        ax.plot(values, curves.seen_atoms, "o", color=canvas.ink(), markersize=4, **place)
+    low, high = min(ax.get_xlim()[0], values.min()), max(ax.get_xlim()[1], values.max())
+    ax.set_xlim(low - 0.02 * (high - low), high + 0.02 * (high - low))
+    stems = ", ".join(f"P({value:.4g}) = {mass:.2f}" for value, mass in zip(values, base, strict=True))
+    return [f"Stems are probabilities, with the panel's height as 1: {stems}."]
 
 
 def _draw_bands(ax: "Axes", lines: Bands, names: dict[str, str]) -> tuple[Entries, list[str]]:
