@@ -247,3 +247,11 @@ def test_bambi_models_are_saved_checkpointed_and_sent(tmp_path):
         assert_same_comparison(result, serial)
         xr.testing.assert_identical(result.average().pdf(1.0, frame), serial.average().pdf(1.0, frame))
     assert len(list((tmp_path / "runs").iterdir())) == 2
+
+
+def test_the_likelihood_of_repeated_values_is_compressed_without_loss(tmp_path):
+    result = compare({"free": normal_mean(normal_data(200).round())}, criteria="evidence")
+    result.save(path := tmp_path / "rounded.nc")
+    pointwise = result.idata["free"]["log_likelihood"]["y"]
+    assert path.stat().st_size < pointwise.nbytes / 3
+    xr.testing.assert_identical(bs.load(path).idata["free"]["log_likelihood"]["y"], pointwise)

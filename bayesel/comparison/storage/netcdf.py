@@ -25,6 +25,7 @@ from bayesel.errors import BayeselError
 
 FORMAT = 1
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
+PROBED_BYTES, CHUNK_VALUES = 2**17, 2**17
 LONGEST_NAME = 60  # characters, of up to four bytes each
 
 type FilePath = str | os.PathLike[str]
@@ -115,13 +116,27 @@ def _write(group: h5netcdf.Group, key: Key, dataset: xr.Dataset, reserved: set[s
             if name in dataset.sizes and dims != [stored[name]]
             else stored[name]
         )
-        target = group.create_variable(own, dims, dtype, data=values if values.size else None)
+        target = group.create_variable(own, dims, dtype, data=values if values.size else None, **_packing(values))
         if encoding["dtype"] == "|b1":
             target.attrs["dtype"] = "bool"  # by which xarray knows it
         entry = {"name": name, "stored": own, "dims": list(variable.dims), "attrs": variable.attrs}
         entries.append(entry | encoding | {"coordinate": name in dataset.coords, "crc32": _checksum(values)})
     contents = to_text({"path": list(key), "attrs": dataset.attrs, "levels": levels, "variables": entries})
     group.attrs.update(bayesel=contents, bayesel_crc32=zlib.crc32(contents.encode()))
+
+
+def _packing(values: np.ndarray) -> dict[str, Any]:
+    """Compression, only where values repeat. Others would lose a twentieth of their size, for several times the wait."""
+    if values.dtype == object or values.nbytes < PROBED_BYTES:
+        return {}
+    probe = values.flat[: PROBED_BYTES // values.itemsize].tobytes()
+    if len(zlib.compress(probe, 1)) > 0.7 * len(probe):
+        return {}
+    lengths, room = [], CHUNK_VALUES
+    for length in values.shape[::-1]:
+        lengths.append(min(length, room))
+        room = max(room // length, 1)
+    return {"compression": "gzip", "compression_opts": 1, "chunks": tuple(lengths[::-1])}
 
 
 def _read(group: h5py.Group) -> Iterator[tuple[Key, xr.Dataset]]:
