@@ -136,3 +136,11 @@ def test_a_replication_depends_on_nothing_but_its_seed():
 def test_bad_input(changes, message):
     with pytest.raises(bs.BayeselError, match=message):
         study(**{"build": nested, "simulate": noise, "sizes": [5], "replications": 2} | changes)
+
+
+def test_picks_that_never_vary_claim_no_precision():
+    def build(data):
+        return {"free": normal_mean(data), "fixed": fixed_mean(data)}
+
+    study = bs.selection_study(build, lambda n, rng: rng.normal(5, 1, n), [20], 4, criteria="bic", **QUIET)
+    assert "up to 0.53" in " ".join(str(study).split())  # 0.47 to the fourth is 0.05

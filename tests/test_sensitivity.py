@@ -263,3 +263,12 @@ def test_bad_input():
             result.prior_sensitivity(scales, var_names=var_names)
     with pytest.raises(bs.BayeselError, match="'evidence' was not computed"):
         compare({"m": fixed_mean([0.0])}, criteria=["aic"]).prior_sensitivity()
+
+
+def test_a_quiet_comparison_has_a_quiet_sensitivity(capsys, monkeypatch):
+    monkeypatch.setattr("bayesel.progress.QUIET_SECONDS", 0)
+    result = compare({"free": normal_mean(normal_data())}, criteria="evidence")
+    result.prior_sensitivity([2])
+    assert not capsys.readouterr().out
+    result.prior_sensitivity([2], progressbar=True)
+    assert "%" in capsys.readouterr().out

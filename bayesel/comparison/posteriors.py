@@ -22,7 +22,7 @@ class Posteriors(Mapping[str, xr.DataTree]):
     """
 
     def __init__(self, sources: Mapping[str, Scorer | Record], progressbar: bool) -> None:
-        self._sources, self._progressbar = sources, progressbar
+        self._sources, self.progressbar = sources, progressbar
 
     def scorer(self, name: str) -> Scorer:
         if isinstance(source := self._sources[name], Record):
@@ -32,7 +32,7 @@ class Posteriors(Mapping[str, xr.DataTree]):
     def draws(self, name: str) -> Posterior:
         scorer = self.scorer(name)
         if not scorer.has_draws:
-            with working(self._progressbar, scorer.options.hardware) as scorer.report, naming(name):
+            with working(self.progressbar, scorer.options.hardware) as scorer.report, naming(name):
                 sampled = scorer.sampled
             for message in sampled.integral.doubts + sampled.notes:
                 warnings.warn(f"Model {name!r}: {message}", BayeselWarning, stacklevel=3)

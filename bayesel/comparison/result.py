@@ -134,9 +134,13 @@ class Comparison:
         scales: Iterable[float] = SCALES,
         *,
         var_names: str | Iterable[str] | None = None,
-        progressbar: bool = True,
+        progressbar: bool | None = None,
     ) -> PriorSensitivity:
-        """Evidence and probabilities as the widths of the priors, all or `var_names`, are multiplied by each scale."""
+        """Evidence and probabilities as the widths of the priors, all or `var_names`, are multiplied by each scale.
+
+        `progressbar` is by default as it was for the comparison.
+        """
+        progressbar = self.idata.progressbar if progressbar is None else progressbar
         self._require("evidence", self._lacking("evidence"))
         scorers = {name: self.idata.scorer(name) for name in self.table.index}
         return prior_sensitivity(scorers, self.model_priors, scales, var_names, progressbar)

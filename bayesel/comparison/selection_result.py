@@ -46,4 +46,10 @@ class SelectionStudy:
 
     def _verdict(self) -> list[str]:
         count, error = len(self.picks.index.unique("replication")), self.table["share_se"].max()
-        return [f"Shares of {count} simulated data sets of each size. Standard errors are at most {error:.3f}."]
+        head = f"Shares of {count} simulated data sets of each size."
+        if error > 0:
+            return [f"{head} Standard errors are at most {error:.3f}."]
+        if not (fewest := self.table["replications"][self.table["replications"] > 0].min()) > 0:
+            return [head]
+        unseen = 1 - 0.05 ** (1 / fewest)
+        return [f"{head} The picks never varied; one that was not seen may have a share of up to {unseen:.2g} (95%)."]
