@@ -3,6 +3,7 @@
 import gc
 import os
 import threading
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 
@@ -141,3 +142,22 @@ def test_bad_executors_and_unsendable_models_are_refused(client, executors):
     lock = threading.Lock()
     with pytest.raises(bs.BayeselError, match="'locked' cannot be sent"):
         compare({"locked": black_box(Y, lambda mu: lock and mu)}, executor=executors[0])
+
+
+def test_calls_from_several_threads_take_turns():
+    inside, overlaps = set(), []
+
+    def build(data):
+        inside.add(threading.get_ident())
+        time.sleep(0.05)
+        overlaps.append(len(inside))
+        inside.remove(threading.get_ident())
+        return {"free": normal_mean(data), "fixed": fixed_mean(data)}
+
+    def study(seed):
+        options = {"criteria": "bic", "random_seed": seed, "progressbar": False}
+        return bs.selection_study(build, lambda n, rng: rng.normal(size=n), [10], 2, **options)
+
+    with ThreadPoolExecutor(3) as threads:
+        assert len(list(threads.map(study, range(3)))) == 3
+    assert set(overlaps) == {1}

@@ -1,6 +1,6 @@
 """Predictions averaged over models."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +9,13 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesel.arguments import RandomSeed, as_generator, check_count
-from bayesel.comparison.predictive import Forecasting, Law, NewData, Predictive
+from bayesel.comparison.mixing import Mixture, allocate, as_floats, interleave
+from bayesel.comparison.predictive import Forecasting, NewData, Predictive
 from bayesel.errors import BayeselError, naming, quoted
 from bayesel.numerics.arrays import Array, Indices
 from bayesel.numerics.quantiles import invert_cdf
-from bayesel.numerics.weights import log_sum_exp, resample
+from bayesel.numerics.weights import log_sum_exp
+from bayesel.turns import in_turn
 
 BRACKETING_DRAWS = 50
 
@@ -35,6 +37,7 @@ class Average:
         lines = [f"{weight:.4f}  {name}" for name, weight in self.weights.items()]
         return "\n".join([f"Predictions averaged with these{'' if self.reliable else ' UNRELIABLE'} weights:", *lines])
 
+    @in_turn()
     def logpdf(self, y: ArrayLike, data: NewData | None = None) -> xr.DataArray:
         """The log predictive density at `y`, or the log mass for a discrete response."""
         mixture = self._mixture(data)
@@ -46,19 +49,22 @@ class Average:
         log_density = self.logpdf(y, data)
         return log_density.copy(data=np.exp(log_density.to_numpy())).rename("pdf")
 
+    @in_turn()
     def cdf(self, y: ArrayLike, data: NewData | None = None) -> xr.DataArray:
         """The probability that a new observation is at most `y`."""
         mixture = self._mixture(data)
         return mixture.labelled(mixture.cdf(y), "cdf", y)
 
+    @in_turn()
     def sf(self, y: ArrayLike, data: NewData | None = None) -> xr.DataArray:
         """The probability that a new observation exceeds `y`: the survival curve."""
         mixture = self._mixture(data)
         return mixture.labelled(mixture.mix(mixture.at(y, lambda law, points: law.sf(points))), "sf", y)
 
+    @in_turn()
     def quantile(self, q: ArrayLike, data: NewData | None = None) -> xr.DataArray:
         """The predictive quantiles at levels `q`, for every row."""
-        levels = _as_floats(q, "q")
+        levels = as_floats(q, "q")
         if levels.ndim > 1 or not np.all((levels > 0) & (levels < 1)):
             raise BayeselError(f"q must be a number or a list of numbers strictly between 0 and 1, not {q!r}.")
         mixture = self._mixture(data)
@@ -71,12 +77,14 @@ class Average:
         result = xr.DataArray(values, {"quantile": np.atleast_1d(levels)}, dims, name="y")
         return result if levels.ndim else result.isel(quantile=0)
 
+    @in_turn()
     def mean(self, data: NewData | None = None) -> xr.DataArray:
         """The predictive mean."""
         mixture = self._mixture(data)
         means = mixture.each(lambda law: np.broadcast_to(law.mean(), mixture.rows + mixture.event))
         return xr.DataArray(mixture.mix(means), dims=mixture.row_dims + mixture.event_dims, name="mean")
 
+    @in_turn()
     def sample(self, draws: int, data: NewData | None = None, *, random_seed: RandomSeed = None) -> xr.DataTree:
         """Predictive draws in ``posterior_predictive``, with the model behind each in ``sample_stats``."""
         mixture = self._mixture(data)
@@ -84,22 +92,24 @@ class Average:
         values = values.astype(np.int64) if mixture.discrete else values
         return self._as_tree(values, sources, [*mixture.row_dims, *mixture.event_dims])
 
+    @in_turn()
     def forecast(self, steps: int, *, draws: int = 4000, random_seed: RandomSeed = None) -> xr.DataTree:
         """Draws of the next `steps` values of a time series, laid out as by `sample`. Each path is one model's."""
         steps, rng, weights = check_count("steps", steps), self._generator(random_seed), self._used_weights()
-        sources = _allocate(weights.to_numpy(), check_count("draws", draws), rng)
+        sources = allocate(weights.to_numpy(), check_count("draws", draws), rng)
         pieces = []
         for position, name in enumerate(weights.index):
             with naming(name):
                 if not isinstance(part := self.parts[name], Forecasting):
                     raise BayeselError("it is not a time series. Predict new rows with sample(draws, data).")
                 pieces.append(part.forecast(steps, int(np.sum(sources == position)), rng))
-        return self._as_tree(_interleave(pieces, sources), sources, ["step"], step=np.arange(1, steps + 1))
+        return self._as_tree(interleave(pieces, sources), sources, ["step"], step=np.arange(1, steps + 1))
 
+    @in_turn()
     def posterior(self, var_name: str, *, draws: int = 4000, random_seed: RandomSeed = None) -> xr.DataArray:
         """Averaged draws of a variable or Deterministic that has the same meaning in every model."""
         rng, weights = self._generator(random_seed), self._used_weights()
-        sources = _allocate(weights.to_numpy(), check_count("draws", draws), rng)
+        sources = allocate(weights.to_numpy(), check_count("draws", draws), rng)
         pieces = []
         for position, name in enumerate(weights.index):
             with naming(name):
@@ -111,7 +121,7 @@ class Average:
                 "Give each model a Deterministic of one common shape."
             )
         first = pieces[0]
-        values = _interleave([_aligned(piece, first, var_name) for piece in pieces], sources)
+        values = interleave([_aligned(piece, first, var_name) for piece in pieces], sources)
         coords = {dim: first[dim].to_numpy() for dim in first.dims[1:] if dim in first.coords}
         coords |= {"chain": np.array([0]), "draw": np.arange(len(values))}
         result = xr.DataArray(values[None], coords, ["chain", *first.dims], name=var_name)
@@ -133,7 +143,7 @@ class Average:
     def _used_weights(self) -> pd.Series:
         return self.weights[self.weights > 0]
 
-    def _mixture(self, data: NewData | None) -> "_Mixture":
+    def _mixture(self, data: NewData | None) -> Mixture:
         if data is not None and not isinstance(data, pd.DataFrame):
             self._check_keys(data)
         weights, laws = self._used_weights(), {}
@@ -147,7 +157,7 @@ class Average:
                     f"The models' predictions have different shapes, {shapes}. Give every model the same "
                     "rows in `data`, and observe the response in the same shape in each."
                 )
-        return _Mixture(laws, weights.to_numpy())
+        return Mixture(laws, weights.to_numpy())
 
     def _check_keys(self, data: Mapping[str, object]) -> None:
         if not isinstance(data, Mapping):
@@ -156,86 +166,6 @@ class Average:
         if unknown := [key for key in data if key not in known]:
             remedy = f"Their names are {quoted(sorted(known))}." if known else "Hold covariates in pm.Data."
             raise BayeselError(f"None of the models {quoted(self.parts)} has data {quoted(unknown)}. {remedy}")
-
-
-class _Mixture:
-    """The models' laws at one set of covariates, on plain arrays."""
-
-    def __init__(self, laws: Mapping[str, Law], weights: Array) -> None:
-        self.laws, self.weights, self.names = laws, weights, list(laws)
-        self.rows = max((law.rows for law in laws.values()), key=len)
-        self.event = laws[self.names[0]].event
-        self.discrete = all(law.discrete for law in laws.values())
-        self.row_dims = _dim_names("row", len(self.rows))
-        self.event_dims = _dim_names("component", len(self.event))
-
-    def each(self, function: Callable[[Law], Array]) -> Array:
-        values = []
-        for name, law in self.laws.items():
-            with naming(name):
-                values.append(function(law))
-        return np.stack(values)
-
-    def at(self, y: ArrayLike, function: Callable[[Law, Array], Array]) -> Array:
-        """Each model's value at `y`; NaN where `y` is missing."""
-        points, core = _as_floats(y, "y"), self.rows + self.event
-        try:
-            points = np.broadcast_to(points, np.broadcast_shapes(points.shape, core))
-        except ValueError:
-            raise BayeselError(
-                f"y has shape {points.shape}, but its last axes must run over the predictions, of shape {core}. "
-                "For a grid of values at every row, pass grid[:, None]; to choose the rows, pass `data`."
-            ) from None
-        missing = np.isnan(points).any(axis=tuple(range(-len(self.event), 0)))
-        filled = np.where(np.isnan(points), 0.0, points)
-        return np.where(missing, np.nan, self.each(lambda law: function(law, filled)))
-
-    def weights_like(self, terms: Array) -> Array:
-        return self.weights.reshape(-1, *[1] * (terms.ndim - 1))
-
-    def mix(self, terms: Array) -> Array:
-        return (self.weights_like(terms) * terms).sum(axis=0)
-
-    def cdf(self, y: ArrayLike) -> Array:
-        return self.mix(self.at(y, lambda law, points: law.cdf(points)))
-
-    def sample(self, draws: int, rng: np.random.Generator) -> tuple[Array, Indices]:
-        sources = _allocate(self.weights, draws, rng)
-        pieces = []
-        for position, count in zip(*np.unique(sources, return_counts=True), strict=True):
-            with naming(self.names[position]):
-                pieces.append(self.laws[self.names[position]].sample(int(count), self.rows, rng))
-        return _interleave(pieces, sources), sources
-
-    def labelled(self, values: Array, name: str, y: ArrayLike) -> xr.DataArray:
-        if isinstance(y, xr.DataArray) and y.shape == np.shape(values):
-            return xr.DataArray(values, y.coords, y.dims, name=name)
-        point_dims = _dim_names("point", np.ndim(values) - len(self.rows))
-        result = xr.DataArray(values, dims=point_dims + self.row_dims, name=name)
-        if len(point_dims) == 1 and np.size(y) == len(result):
-            return result.assign_coords(point=np.ravel(np.asarray(y)))
-        return result
-
-
-def _dim_names(stem: str, count: int) -> list[str]:
-    return [stem] if count == 1 else [f"{stem}_{axis}" for axis in range(count)]
-
-
-def _as_floats(values: ArrayLike, name: str) -> Array:
-    try:
-        return np.asarray(values, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise BayeselError(f"{name} must be numeric: {error}") from error
-
-
-def _allocate(weights: Array, draws: int, rng: np.random.Generator) -> Indices:
-    """The model behind each draw, in random order."""
-    return rng.permutation(resample(np.log(weights), draws, rng))
-
-
-def _interleave(pieces: list[Array], sources: Indices) -> Array:
-    """Lay out draws that are grouped by model in the order of `sources`."""
-    return np.concatenate(pieces)[np.argsort(np.argsort(sources, kind="stable"))]
 
 
 def _aligned(piece: xr.DataArray, first: xr.DataArray, var_name: str) -> Array:

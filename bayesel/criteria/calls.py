@@ -14,6 +14,7 @@ from bayesel.criteria.scorer import Evidence, Scorer
 from bayesel.errors import BayeselWarning, naming
 from bayesel.model.candidate import as_candidate
 from bayesel.model.subject import Subject
+from bayesel.turns import in_turn
 
 APPROXIMATIONS = ("laplace", "bic")
 
@@ -117,7 +118,8 @@ def waic(
 
 @contextmanager
 def _scorer(model: Any, options: Options, progressbar: bool) -> Iterator[Scorer]:
-    candidate = as_candidate(model)
+    with in_turn():
+        candidate = as_candidate(model)
     with (
         working(progressbar, options.hardware) as report,
         naming(candidate.model.name) if candidate.model.name else nullcontext(),

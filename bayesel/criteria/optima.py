@@ -31,6 +31,7 @@ from bayesel.numerics.arrays import Array
 from bayesel.numerics.information import information_criteria
 from bayesel.numerics.modes import axis_widths, distinct_peaks, escape_direction, find_optima, objective_of
 from bayesel.numerics.optimisation import CORNERS, Objective, Optimum, Shape, maximise
+from bayesel.turns import in_turn
 
 NOTABLE_MODE = math.log(0.01)  # in log mass, relative to the highest
 HIGHEST_LOG_DENSITY = 150  # of one value, in any units
@@ -87,7 +88,8 @@ class MaximumLikelihood:
         try:
             if not self.fit.regular:
                 raise UndefinedScoreError("the likelihood has no smooth interior maximum")
-            return float(np.sum(observation_scores(self.fit.subject, self.fit.point, self.fit.basis) ** 2))
+            with in_turn():
+                return float(np.sum(observation_scores(self.fit.subject, self.fit.point, self.fit.basis) ** 2))
         except UndefinedScoreError as error:
             warnings.warn(f"TIC is undefined, because {error}.", BayeselWarning, stacklevel=3)
             return math.nan

@@ -15,6 +15,7 @@ from bayesel.arguments import RandomSeed, as_generator, check_choice, check_coun
 from bayesel.model.backend.hardware import Hardware, checked_hardware, using
 from bayesel.numerics.planning import Settings
 from bayesel.progress import Report, progress_bar
+from bayesel.turns import in_turn
 
 TOLERANCE, BUDGET, DRAWS = 0.01, 20_000_000, 4000
 SMALLEST_BUDGET, FEWEST_DRAWS = 1000, 100
@@ -63,7 +64,7 @@ def checked_options(
 @contextmanager
 def working(progressbar: bool, hardware: Hardware | None = None) -> Iterator[Report]:
     """Set up for many small array operations, and restore everything afterwards."""
-    with _tuned(), using(hardware or Hardware()), progress_bar(progressbar) as report:
+    with in_turn(), _tuned(), using(hardware or Hardware()), progress_bar(progressbar) as report:
         yield report
 
 

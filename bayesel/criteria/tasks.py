@@ -1,7 +1,6 @@
 """Run independent tasks here, or on the user's executor, with the same results."""
 
 import pickle
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, Future, as_completed
 from dataclasses import replace
@@ -13,9 +12,7 @@ from bayesel.errors import BayeselError
 from bayesel.model.backend.hardware import Hardware, current
 from bayesel.model.pickling import pickled
 from bayesel.progress import Report, portion, silent
-
-# PyTensor switches process-wide settings as it builds graphs, so a process runs one task at a time.
-_TURN = threading.RLock()
+from bayesel.turns import out_of_turn
 
 
 def check_executor(executor: object) -> None:
@@ -44,9 +41,10 @@ def run_tasks[Item, Result](
     hardware = replace(hardware, cores=hardware.cores or 1)  # the executor's workers already fill their machines
     futures: dict[Future, str] = {}
     try:
-        for name in items:
-            futures[executor.submit(_run, shared, payloads.pop(name), hardware)] = name
-        for done, future in enumerate(as_completed(futures), start=1):
+        finished = _submitted(executor, shared, payloads, hardware, futures)
+        for done in range(1, len(items) + 1):
+            with out_of_turn():  # the workers may be threads of this process
+                future = next(finished)
             name = futures.pop(future)
             yield name, future.result()
             report(f"finished {name}", done / len(items))
@@ -54,6 +52,15 @@ def run_tasks[Item, Result](
         for future in futures:
             future.cancel()
         _unpacked.cache_clear()  # threads have filled this process's own
+
+
+def _submitted(
+    executor: Executor, function: bytes, payloads: dict[str, bytes], hardware: Hardware, futures: dict[Future, str]
+) -> Iterator[Future]:
+    """Submit every payload, entering it in `futures`, and then give each future as it finishes."""
+    for name in list(payloads):
+        futures[executor.submit(_run, function, payloads.pop(name), hardware)] = name
+    yield from as_completed(futures)
 
 
 def _packed(value: object, description: str) -> bytes:
@@ -67,7 +74,7 @@ def _packed(value: object, description: str) -> bytes:
 
 
 def _run(function: bytes, item: bytes, hardware: Hardware) -> Any:
-    with _TURN, working(False, hardware):
+    with working(False, hardware):
         return _unpacked(function)(pickle.loads(item), silent)
 
 

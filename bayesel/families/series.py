@@ -22,6 +22,7 @@ from bayesel.families.inputs import as_column, complete_rows
 from bayesel.families.priors import LOCATION_WIDTH, Priors, settle
 from bayesel.model.candidate import Candidate
 from bayesel.numerics.arrays import Array
+from bayesel.turns import in_turn
 
 MAX_ORDER = 50
 SPARE_ROWS = 3  # beyond the coefficients: the level, the noise, and one to leave a residual
@@ -73,6 +74,7 @@ def autoregressions(
     return candidates
 
 
+@in_turn()
 def _model(response: Array, lags: Array, centre: float, spread: float, priors: Priors) -> pm.Model:
     order = lags.shape[1]
     with pm.Model(coords={"lag": range(1, order + 1)} if order else None) as model:

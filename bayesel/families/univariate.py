@@ -16,6 +16,7 @@ from bayesel.families.inputs import as_column, chosen_names, complete_rows
 from bayesel.families.priors import Priors, settle
 from bayesel.model.candidate import Candidate
 from bayesel.numerics.arrays import Array, Mask
+from bayesel.turns import in_turn
 
 LARGEST_COUNT = 1e9  # beyond which the log of a Poisson mass is lost to rounding
 COUNTS_NOTE = "y holds whole numbers, so it is treated as counts. For rounded measurements, name continuous families."
@@ -66,6 +67,7 @@ def distributions(
     return candidates
 
 
+@in_turn()
 def _model(name: str, parameters: Parameters, values: Array, cut: Mask) -> pm.Model:
     support, build = CATALOGUE[name]
     observed = values.astype(np.int64) if support is Support.COUNTS else values

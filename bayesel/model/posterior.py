@@ -21,6 +21,7 @@ from bayesel.model.simulation import simulator
 from bayesel.model.space import Values
 from bayesel.model.subject import Subject
 from bayesel.numerics.arrays import Array
+from bayesel.turns import in_turn
 
 MAX_STORED_VALUES = 25_000_000  # for any one Deterministic, and for the pointwise log likelihood
 FEWEST_DRAWS_PER_CHAIN, FEWEST_DRAWS = 8, 100
@@ -63,6 +64,7 @@ class Posterior:
     def idata(self) -> xr.DataTree:
         return self.tree(whole=True)
 
+    @in_turn()
     def tree(self, whole: bool) -> xr.DataTree:
         """Unless `whole`, without Deterministics and the pointwise likelihood. A new tree is not kept."""
         if whole and "idata" in vars(self):

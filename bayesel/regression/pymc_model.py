@@ -17,6 +17,7 @@ from bayesel.regression.family import Family
 from bayesel.regression.gaussian import Gaussian
 from bayesel.regression.glm import Generalised
 from bayesel.regression.gprior import GPrior
+from bayesel.turns import in_turn
 
 INTERCEPT_WIDTH = 20.0  # in standard deviations of the response, or on the link's scale
 SIGMA_MARGIN = 100.0
@@ -42,6 +43,7 @@ def _legal(name: str, taken: set[str]) -> str:
     return name
 
 
+@in_turn()
 def build_model(family: Family, subset: Mask) -> pm.Model:
     problem, design = family.problem, family.problem.design
     columns = np.flatnonzero(problem.space.columns(subset))
