@@ -126,7 +126,7 @@ def _write(group: h5netcdf.Group, key: Key, dataset: xr.Dataset, reserved: set[s
 
 
 def _packing(values: np.ndarray) -> dict[str, Any]:
-    """Compression, only where values repeat. Others would lose a twentieth of their size, for several times the wait."""
+    """Compression, only where values repeat. Others would barely shrink, and be far slower to write."""
     if values.dtype == object or values.nbytes < PROBED_BYTES:
         return {}
     probe = values.flat[: PROBED_BYTES // values.itemsize].tobytes()
