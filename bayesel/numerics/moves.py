@@ -28,6 +28,7 @@ class Walkers:
 
     z: Array
     points: Array
+    log_prior: Array
     log_likelihood: Array
     log_p: Array
     log_q: Array
@@ -90,6 +91,13 @@ class Mover:
         pull_back = self.proposal.outward(z)[2] if self.gradients else None
         return self._evaluated(z, points.copy(), log_det, pull_back, with_q=True)
 
+    def rewarped(self, walkers: Walkers) -> Walkers:
+        """As `at`, without gradients, for walkers whose densities under this target are known."""
+        z, log_det = self.proposal.inward(walkers.points)
+        log_p = self._tempered(walkers.log_prior, walkers.log_likelihood, log_det)
+        none, log_q = np.empty((len(z), 0)), self.proposal.base.log_density(z)
+        return replace(walkers.take(np.arange(len(z))), z=z, log_p=log_p, log_q=log_q, slope_p=none, slope_q=none)
+
     def fresh(self, count: int) -> Walkers:
         return self._walkers(self.proposal.base.sample(count, self.rng), self.gradients, with_q=True)
 
@@ -134,8 +142,12 @@ class Mover:
             log_prior, log_likelihood, by_prior, by_likelihood = self.target.gradients(points)
             slope_p = pull_back(by_prior + self.temperature * by_likelihood)
             log_q, slope_q = base.log_density_and_gradient(z) if with_q else (log_q, slope_p)
+        log_p = self._tempered(log_prior, log_likelihood, log_det)
+        return Walkers(z, points, log_prior, log_likelihood, log_p, log_q, slope_p, slope_q)
+
+    def _tempered(self, log_prior: Array, log_likelihood: Array, log_det: Array) -> Array:
         log_p = log_prior + self.temperature * log_likelihood + log_det
-        return Walkers(z, points, log_likelihood, np.where(np.isfinite(log_p), log_p, -np.inf), log_q, slope_p, slope_q)
+        return np.where(np.isfinite(log_p), log_p, -np.inf)
 
     def _decide(self, walkers: Walkers, offer: Walkers, blend: float, extra: Array | float = 0.0) -> float:
         gain = blend * (offer.log_p - walkers.log_p) + (1 - blend) * (offer.log_q - walkers.log_q)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesel.numerics.arrays import Array, Mask
+from bayesel.numerics.arrays import Array, Indices, Mask
 from bayesel.numerics.budget import Allowance
 from bayesel.numerics.moves import Mover, Tuning, Walkers
 from bayesel.numerics.proposals.proposal import Effort, Proposal, fit_proposal
@@ -33,6 +33,7 @@ class Population:
         self.outposts: list[tuple[float, Array]] = []  # particles far beyond a proposal, and by how much
         self.thorough = False  # whether to move locally however well jumps are accepted
         self._efficiency, self._outgrew_warps, self._simple_sufficed = 1.0, False, True
+        self._walkers: Walkers | None = None
         self._smooth_dim = int(np.sum(~target.coordinates.discrete))
         self._gradients_pay = self._smooth_dim >= GRADIENTS_PAY_FROM
         self.many_dimensions = self._smooth_dim >= GRADIENTS_NEEDED_FROM and target.differentiable
@@ -80,12 +81,21 @@ class Population:
         self.log_likelihood = self.target.log_densities(self.points)[1]
 
     def thin(self, count: int) -> None:
-        kept = np.unique(np.linspace(0, len(self.points) - 1, count).astype(int))
-        self.points, self.log_likelihood = self.points[kept], self.log_likelihood[kept]
+        self.select(np.unique(np.linspace(0, len(self.points) - 1, count).astype(int)))
+
+    def select(self, rows: Indices) -> None:
+        self._walkers = None if (known := self._known) is None else known.take(rows)
+        self.points = self.points[rows] if self._walkers is None else self._walkers.points
+        self.log_likelihood = self.log_likelihood[rows]
 
     def move(self, proposal: Proposal, allowance: Allowance) -> None:
         """Move the particles until they have largely forgotten where they were."""
         self._finish_move(proposal, *self._jump(proposal), allowance)
+
+    @property
+    def _known(self) -> Walkers | None:
+        """The last move's densities, unless `points` have been replaced since."""
+        return self._walkers if self._walkers is not None and self._walkers.points is self.points else None
 
     @property
     def _well_served(self) -> bool:
@@ -94,11 +104,11 @@ class Population:
 
     def _jump(self, proposal: Proposal) -> tuple[Walkers, Mask]:
         mover = self.mover(proposal, local=False)
-        walkers = mover.at(self.points)
+        walkers = mover.at(self.points) if (known := self._known) is None else mover.rewarped(known)
         moved, self._efficiency = mover.jump(walkers)
         excess = np.nan_to_num(walkers.log_weight - np.median(walkers.log_weight))
         self.outposts += [(excess[row], walkers.points[row].copy()) for row in np.argsort(-excess)[:2]]
-        self.points, self.acceptance = walkers.points, float(moved.mean())
+        self._walkers, self.points, self.acceptance = walkers, walkers.points, float(moved.mean())
         return walkers, moved
 
     def _finish_move(self, proposal: Proposal, walkers: Walkers, moved: Mask, allowance: Allowance) -> None:
@@ -119,7 +129,7 @@ class Population:
                 mover.step(walkers)
                 if np.mean(start * _standardised(walkers), axis=0).max() < LARGEST_CORRELATION or allowance.used_up:
                     break
-        self.points, self.log_likelihood = walkers.points, walkers.log_likelihood
+        self._walkers, self.points, self.log_likelihood = walkers, walkers.points, walkers.log_likelihood
         shaped = isinstance(self.target, Folded) or not self.target.hierarchy.children.size
         if shaped and self.tuning.leaps > MOST_LEAPS_IN_FEW_DIMENSIONS and not self.many_dimensions:
             self._gradients_pay, self.effort = False, replace(self.effort, gradients=False)

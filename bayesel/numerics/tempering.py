@@ -59,8 +59,8 @@ def temper(target: Target, particles: int, rng: np.random.Generator, allowance: 
         if step < 1 - temperature and (allowance.used_up or len(stages) == MAX_STAGES):
             step, reached = 1, temperature + step
         population.temperature = 1.0 if step >= 1 - temperature else temperature + step
-        population.log_likelihood = population.log_likelihood[chosen]
-        points = unfold(population.target, population.points[chosen], rng)
+        population.select(chosen)
+        points = unfold(population.target, population.points, rng)
         population.target = best_folding(target, symmetry, points, rng)
         population.points = fold(population.target, points)
         population.settle(allowance, patient=not hurried or population.temperature == 1)
