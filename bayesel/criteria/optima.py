@@ -29,12 +29,21 @@ from bayesel.model.labels import entry_table, labelled
 from bayesel.model.subject import Subject
 from bayesel.numerics.arrays import Array
 from bayesel.numerics.information import information_criteria
-from bayesel.numerics.modes import axis_widths, distinct_peaks, escape_direction, find_optima, objective_of
+from bayesel.numerics.modes import (
+    agree,
+    axis_widths,
+    climb_from,
+    distinct_peaks,
+    escape_direction,
+    find_optima,
+    objective_of,
+)
 from bayesel.numerics.optimisation import CORNERS, Objective, Optimum, Shape, maximise
 from bayesel.turns import in_turn
 
 NOTABLE_MODE = math.log(0.01)  # in log mass, relative to the highest
 HIGHEST_LOG_DENSITY = 150  # of one value, in any units
+DEAR_WORK, FEW_DRAWS = 200_000, 50  # array elements for each point, and the starts to screen then
 
 
 @dataclass(frozen=True)
@@ -185,11 +194,22 @@ def _overflows(subject: Subject, optimum: Optimum) -> bool:
 
 
 def _search(subject: Subject, objective: Objective, starts: Starts, rng: np.random.Generator) -> list[Optimum]:
+    if starts.at_hand and (optima := _thrifty_search(subject, objective, starts.draws(), rng)):
+        return optima
     optima = find_optima(objective, subject.density, starts.draws, starts.at_hand, rng)
     if not optima or optima[0].value == -math.inf:
         names = quoted(term.name for term in subject.terms)
         raise BayeselError(f"no parameter values were found under which {names} is possible. Check its support.")
     return optima
+
+
+def _thrifty_search(subject: Subject, objective: Objective, draws: Array, rng: np.random.Generator) -> list[Optimum]:
+    """Where evaluations are dear, a few climbs from the prior and the posterior settle it if they reach one peak."""
+    if not subject.space.dim or subject.density.work(draws[0]) < DEAR_WORK or is_mixture(subject):
+        return []
+    optima = climb_from(objective, subject.density.draw_prior(FEW_DRAWS, rng), 1, rng, scattered=False)
+    optima += climb_from(objective, draws[rng.choice(len(draws), 3 * FEW_DRAWS)], 3, rng, scattered=True)
+    return sorted(optima, key=lambda optimum: -optimum.value) if len(optima) == 4 and agree(optima) else []
 
 
 def _own_search(subject: Subject, search: Search, objective: Objective, rng: np.random.Generator) -> list[Optimum]:

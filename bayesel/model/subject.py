@@ -116,6 +116,8 @@ class Subject:
                 row, column = np.divmod(units[own] - start, width)
                 rows, position = np.unique(row, return_inverse=True)
                 values = program(*arguments, rows)[0].reshape(len(points), -1)
+                if own.all() and np.array_equal(position * width + column, np.arange(values.shape[1])):
+                    return values.astype(float, copy=False)  # picking columns would cost as much as computing them
                 result[:, own] = values[:, position * width + column]
             start += term.size
         return result
