@@ -67,14 +67,17 @@ def test_groups_not_yet_seen_keep_their_priors():
 
 
 def test_a_mode_that_leads_only_in_the_middle_is_found():
-    y = np.repeat([6.0, -6.0, 6.0], [10, 25, 35]) + np.random.default_rng(0).normal(0, 0.3, 70)
+    rng, rows, grid = np.random.default_rng(0), np.array([15, 35, 60, 70, 110]), np.linspace(-60, 60, 48_001)
+    y, other = np.repeat([6.0, -6.0, 6.0], [20, 40, 50]) + rng.normal(0, 0.3, 110), rng.normal(size=(110, 4))
     with pm.Model() as model:
-        pm.Cauchy("y", pm.Normal("mu", 0, 10), 1, observed=y)
-    sizes, grid = np.array([5, 10, 14, 24, 30, 35, 44, 60, 70]), np.linspace(-60, 60, 24_001)
-    likelihood = stats.cauchy.logpdf(y[:, None], grid).cumsum(axis=0)[sizes - 1]
-    table = curve(model, sizes).table
-    assert_curve(table, special.logsumexp(likelihood + stats.norm.logpdf(grid, 0, 10), axis=1) + np.log(0.005))
-    np.testing.assert_allclose(table["max_loglik"], likelihood.max(axis=1), atol=1e-3)
+        pm.Cauchy("y", pm.Normal("mu", 0, 10), 0.3, observed=y)
+        pm.MvNormal("other", pm.Normal("nuisance", shape=4), np.eye(4), observed=other)
+    likelihood = stats.cauchy.logpdf(y[:, None], grid, 0.3).cumsum(axis=0)[rows - 1]
+    truth = special.logsumexp(likelihood + stats.norm.logpdf(grid, 0, 10), axis=1) + np.log(0.0025)
+    table = curve(model, 2 * rows).table
+    assert_curve(table, truth + [sum(map(normal_mean_evidence, other[:n].T)) for n in rows])
+    fits = [stats.norm.logpdf(other[:n], other[:n].mean(axis=0)).sum() for n in rows]
+    np.testing.assert_allclose(table["max_loglik"], likelihood.max(axis=1) + fits, atol=2e-3)
 
 
 def test_observations_that_bound_a_parameter():
@@ -83,6 +86,14 @@ def test_observations_that_bound_a_parameter():
         pm.Uniform("y", 0, pm.Pareto("top", 2, 1), observed=y)
     tops = np.maximum.accumulate(np.maximum(y, 1))[sizes - 1]
     assert_curve(curve(model, sizes).table, np.log(2 / (2 + sizes)) - (2 + sizes) * np.log(tops))
+
+
+def test_a_level_maximum_has_a_bic_only_if_the_first_observations_identify_it():
+    y, later = normal_data(12), np.arange(12) >= 4
+    with pm.Model() as model:
+        pm.Laplace("y", pm.Normal("mu") + pm.Normal("shift") * later, 1, observed=y)
+    fits = [stats.laplace.logpdf(part, np.median(part)).sum() for part in (y[:4], y[4:8])]
+    np.testing.assert_allclose(curve(model, [4, 8]).table["max_loglik"], [np.nan, sum(fits)], atol=1e-5)
 
 
 def test_variables_grow_together_and_gaps_do_not_count():

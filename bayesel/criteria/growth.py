@@ -65,7 +65,7 @@ class Growth:
     def _point(self, size: int, found: Reached, peaks: Peaks) -> Point:
         subject, integral, notes = self._subject, found.integral, list[str]()
         laplace = _or_nan(partial(peaks.laplace, found), notes)
-        max_loglik = _or_nan(partial(peaks.max_loglik, found), notes)
+        max_loglik = _or_nan(partial(peaks.max_loglik, found, self._prefixes.left_out(size)), notes)
         n_obs = size * (subject.n_obs or math.nan) / subject.n_units
         columns: dict[str, float | bool | str] = {
             "log_evidence": integral.log_value - self._log_mass,

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -14,9 +14,9 @@ from bayesel.arguments import RandomSeed, as_generator, check_count
 from bayesel.criteria.bootstrap import Bootstrap, bootstrap_estimates
 from bayesel.criteria.fit import Fit
 from bayesel.criteria.options import working
-from bayesel.errors import BayeselError, BayeselWarning, UndefinedScoreError, quoted
+from bayesel.criteria.search import Starts, best_of, own_search, search_widely
+from bayesel.errors import BayeselWarning, UndefinedScoreError, quoted
 from bayesel.model.backend.hardware import checked_hardware
-from bayesel.model.candidate import Search
 from bayesel.model.identification import (
     OTHER_SCORES,
     is_mixture,
@@ -27,31 +27,13 @@ from bayesel.model.identification import (
 from bayesel.model.information import observation_scores
 from bayesel.model.labels import entry_table, labelled
 from bayesel.model.subject import Subject
-from bayesel.numerics.arrays import Array
+from bayesel.numerics.arrays import Array, Mask
 from bayesel.numerics.information import information_criteria
-from bayesel.numerics.modes import (
-    agree,
-    axis_widths,
-    climb_from,
-    distinct_peaks,
-    escape_direction,
-    find_optima,
-    objective_of,
-)
-from bayesel.numerics.optimisation import CORNERS, Objective, Optimum, Shape, maximise
+from bayesel.numerics.modes import distinct_peaks, escape_direction, objective_of
+from bayesel.numerics.optimisation import Objective, Optimum, Shape
 from bayesel.turns import in_turn
 
 NOTABLE_MODE = math.log(0.01)  # in log mass, relative to the highest
-HIGHEST_LOG_DENSITY = 150  # of one value, in any units
-DEAR_WORK, FEW_DRAWS = 200_000, 50  # array elements for each point, and the starts to screen then
-
-
-@dataclass(frozen=True)
-class Starts:
-    """Where a search for the maximum can get posterior draws."""
-
-    draws: Callable[[], Array]
-    at_hand: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -121,7 +103,9 @@ class MaximumLikelihood:
 
 def laplace(subject: Subject, starts: Starts, rng: np.random.Generator) -> tuple[float, tuple[str, ...]]:
     """The log integral of the Gaussian at the highest mode, and any doubt about it."""
-    return laplace_of(subject, lambda: _search(subject, objective_of(subject.density, with_prior=True), starts, rng))
+    return laplace_of(
+        subject, lambda: search_widely(subject, objective_of(subject.density, with_prior=True), starts, rng)
+    )
 
 
 def laplace_of(subject: Subject, search: Callable[[], list[Optimum]]) -> tuple[float, tuple[str, ...]]:
@@ -149,9 +133,9 @@ def maximum_likelihood(subject: Subject, starts: Starts, rng: np.random.Generato
     identified = require_maximum_likelihood(subject, rng)
     objective, mixture = objective_of(subject.density, with_prior=False), is_mixture(subject)
     if (search := subject.candidate.search) is not None:
-        optima = _own_search(subject, search, objective, rng)
+        optima = own_search(subject, search, objective, rng)
     else:
-        optima = _search(subject, objective, starts, rng)
+        optima = search_widely(subject, objective, starts, rng)
     best, notes = checked_maximum(subject, objective, optima, starts, identified)
     notes += _count_notes(subject)
     if mixture:
@@ -164,10 +148,10 @@ def maximum_likelihood(subject: Subject, starts: Starts, rng: np.random.Generato
     return MaximumLikelihood(best.value, subject.space.dim, subject.n_obs, *datasets, tuple(notes), fit=fit)
 
 
-def require_maximum_likelihood(subject: Subject, rng: np.random.Generator) -> bool:
+def require_maximum_likelihood(subject: Subject, rng: np.random.Generator, left_out: Mask | None = None) -> bool:
     """Refuse a model whose structure rules it out. Returns whether its parameters are known to be identified."""
     require_fixed_parameters(subject)
-    return require_identified(subject, _ordinary_points(subject, rng))
+    return require_identified(subject, _ordinary_points(subject, rng), left_out)
 
 
 def checked_maximum(
@@ -178,71 +162,10 @@ def checked_maximum(
     return best, _irregularity(subject, objective, best, optima[-1].point, identified, is_mixture(subject))
 
 
-def best_of(subject: Subject, optima: list[Optimum], starts: Starts) -> Optimum:
-    """The maximum that counts, of local ones given highest first."""
-    optima = [replace(x, shape=Shape.UNBOUNDED) if _overflows(subject, x) else x for x in optima]
-    return _without_collapse(subject, optima, starts)[0] if is_mixture(subject) else optima[0]
-
-
-def _overflows(subject: Subject, optimum: Optimum) -> bool:
-    """Whether a corner is only where a scale, written as an exponential, leaves the range of floating point."""
-    if optimum.shape not in CORNERS or not subject.terms:
-        return False
-    counts = [x.cells.values.size / max(x.size, 1) if x.cells else 1 if x.shape else math.inf for x in subject.terms]
-    per_value = subject.pointwise(optimum.point[None])[0] / np.repeat(counts, [x.size for x in subject.terms])
-    return bool((per_value > HIGHEST_LOG_DENSITY).any())
-
-
-def _search(subject: Subject, objective: Objective, starts: Starts, rng: np.random.Generator) -> list[Optimum]:
-    if starts.at_hand and (optima := _thrifty_search(subject, objective, starts.draws(), rng)):
-        return optima
-    optima = find_optima(objective, subject.density, starts.draws, starts.at_hand, rng)
-    if not optima or optima[0].value == -math.inf:
-        names = quoted(term.name for term in subject.terms)
-        raise BayeselError(f"no parameter values were found under which {names} is possible. Check its support.")
-    return optima
-
-
-def _thrifty_search(subject: Subject, objective: Objective, draws: Array, rng: np.random.Generator) -> list[Optimum]:
-    """Where evaluations are dear, a few climbs from the prior and the posterior settle it if they reach one peak."""
-    if not subject.space.dim or subject.density.work(draws[0]) < DEAR_WORK or is_mixture(subject):
-        return []
-    optima = climb_from(objective, subject.density.draw_prior(FEW_DRAWS, rng), 1, rng, scattered=False)
-    optima += climb_from(objective, draws[rng.choice(len(draws), 3 * FEW_DRAWS)], 3, rng, scattered=True)
-    return sorted(optima, key=lambda optimum: -optimum.value) if len(optima) == 4 and agree(optima) else []
-
-
-def _own_search(subject: Subject, search: Search, objective: Objective, rng: np.random.Generator) -> list[Optimum]:
-    """The maximum above the first of the candidate's starts that does not lead to a collapse."""
-    space = subject.space
-    for values in search.starts(rng):
-        (start,) = space.unconstrain({name: np.asarray(x)[None] for name, x in values.items()})
-        optimum = maximise(objective, start, axis_widths(objective, start), rng)
-        reached = {name: x[0] for name, x in space.constrain(optimum.point[None]).items()}
-        if optimum.shape is not Shape.UNBOUNDED and optimum.value > -math.inf and not search.collapsed(reached):
-            return [optimum]
-    raise UndefinedScoreError(
-        "maximum likelihood, AIC and BIC are undefined, because from every start a component collapsed on to a few "
-        f"values, where the likelihood grows without limit. Leave this model out. {OTHER_SCORES}"
-    )
-
-
 def _ordinary_points(subject: Subject, rng: np.random.Generator) -> Array:
     """Points of no special structure at which nothing overflows, whatever the covariates' units."""
     sizes = np.where(subject.space.coordinates.transformed, 0.5, np.array([1, 1e-2, 1e-5, 1e3])[:, None])
     return sizes * rng.uniform(0.3, 1, sizes.shape) * rng.choice([-1, 1], sizes.shape)
-
-
-def _without_collapse(subject: Subject, optima: list[Optimum], starts: Starts) -> list[Optimum]:
-    """Drop maxima at which a component has shrunk on to a few points, unless there is no other."""
-    transformed = subject.space.coordinates.transformed
-    bounded = [optimum for optimum in optima if optimum.shape is not Shape.UNBOUNDED]
-    if len(optima) > 1 and optima[0].value - optima[-1].value > 1e-3:
-        draws = starts.draws()[:, transformed]
-        low, high = draws.min(axis=0) - 2, draws.max(axis=0) + 2
-        sound = [x for x in bounded if np.all((low < x.point[transformed]) & (x.point[transformed] < high))]
-        bounded = sound + [x for x in bounded if x.shape is Shape.FLAT] or bounded
-    return sorted(bounded, key=lambda optimum: -optimum.value) or optima
 
 
 def _irregularity(

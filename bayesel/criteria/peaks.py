@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesel.criteria.optima import Starts, checked_maximum, laplace_of, require_maximum_likelihood
+from bayesel.criteria.optima import checked_maximum, laplace_of, require_maximum_likelihood
+from bayesel.criteria.search import Starts
 from bayesel.errors import UndefinedScoreError
 from bayesel.model.subject import Subject
-from bayesel.numerics.arrays import Array
+from bayesel.numerics.arrays import Array, Mask
 from bayesel.numerics.modes import (
     MANY_DIMENSIONS,
     SCREENED_DRAWS,
@@ -49,7 +50,7 @@ class Peaks:
     def laplace(self, found: Reached) -> tuple[float, Sequence[str]]:
         return laplace_of(self._subject, lambda: self._modes(found))
 
-    def max_loglik(self, found: Reached) -> tuple[float, Sequence[str]]:
+    def max_loglik(self, found: Reached, left_out: Mask) -> tuple[float, Sequence[str]]:
         if self._refusal is not None:
             raise self._refusal
         objective, draws = objective_of(found.stop.target, with_prior=False), found.integral.draws
@@ -57,7 +58,9 @@ class Peaks:
         if not optima or optima[0].shape is not self._shapes[False]:
             optima = self._search(objective, found, optima, with_prior=False)
         # All the data identify the parameters, but that does not show that the first few do.
-        best, _ = checked_maximum(self._subject, objective, optima, Starts(lambda: draws, True), False)
+        flat = any(optimum.shape is Shape.FLAT for optimum in optima)
+        identified = flat and require_maximum_likelihood(self._subject, self._rng, left_out)
+        best, _ = checked_maximum(self._subject, objective, optima, Starts(lambda: draws, True), identified)
         return best.value, []
 
     def _modes(self, found: Reached) -> list[Optimum]:

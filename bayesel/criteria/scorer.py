@@ -10,9 +10,10 @@ import numpy as np
 import xarray as xr
 
 from bayesel.criteria.elpd import Elpd, Units, loo, require_separate_observations, waic
-from bayesel.criteria.optima import MaximumLikelihood, Starts, laplace, maximum_likelihood
+from bayesel.criteria.optima import MaximumLikelihood, laplace, maximum_likelihood
 from bayesel.criteria.options import Options
 from bayesel.criteria.sampling import Sampled, log_prior_mass, sample_posterior
+from bayesel.criteria.search import Starts
 from bayesel.errors import UndefinedScoreError
 from bayesel.model.subject import Subject
 from bayesel.numerics.arrays import Array, Indices

@@ -11,9 +11,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from bayesel.criteria.optima import Starts, best_of
 from bayesel.criteria.sampling import integrate_path
 from bayesel.criteria.scorer import Scorer
+from bayesel.criteria.search import Starts, best_of
 from bayesel.criteria.support import SupportLimits
 from bayesel.errors import UndefinedScoreError
 from bayesel.model.subject import Subject

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesel.criteria.fit import Fit
-from bayesel.criteria.optima import Starts, best_of
+from bayesel.criteria.search import Starts, best_of
 from bayesel.errors import BayeselError
 from bayesel.model.quantities import Quantities, variable_of
 from bayesel.model.subject import Subject

@@ -7,9 +7,11 @@ from pytensor.graph.traversal import ancestors, explicit_graph_inputs
 from pytensor.tensor.type import TensorType
 
 from bayesel.errors import UndefinedScoreError, quoted
+from bayesel.model.backend.rewriting import static_shape
 from bayesel.model.distributions import is_random, nested_ops
+from bayesel.model.likelihood import Term
 from bayesel.model.subject import Subject
-from bayesel.numerics.arrays import Array
+from bayesel.numerics.arrays import Array, Mask
 
 OTHER_SCORES = "Compare it by evidence, LOO or WAIC."
 SINGULAR_BELOW = 1e-7
@@ -34,14 +36,16 @@ def require_fixed_parameters(subject: Subject) -> None:
             )
 
 
-def require_identified(subject: Subject, points: Array) -> bool:
+def require_identified(subject: Subject, points: Array, left_out: Mask | None = None) -> bool:
     """Refuse a model in which some change of the parameters leaves the data's distribution as it is.
 
     That is a singular Jacobian at all of some ordinary `points`. Returns False if it cannot be told.
+    `left_out` marks entries of the pointwise likelihood to do without.
     """
     if any(term.distribution is None for term in subject.terms) or not subject.space.dim:
         return False
-    graphs = [graph for term in subject.terms for graph in distribution_settings(term.distribution)]
+    masks = subject.by_term(np.zeros(subject.n_units, bool) if left_out is None else left_out)
+    graphs = [graph for term, mask in zip(subject.terms, masks, strict=True) for graph in _settings_kept(term, mask)]
     if not graphs:
         return False
     program, unidentified = subject.space.program(graphs), None
@@ -92,6 +96,14 @@ def is_mixture(subject: Subject) -> bool:
         any(type(op) is MixtureRV for op in ops) and not any(getattr(op, "name", "") == "diracdelta" for op in ops)
         for ops in map(nested_ops, distributions)
     )
+
+
+def _settings_kept(term: Term, left_out: Mask) -> list[Variable]:
+    graphs = [] if left_out.all() else distribution_settings(term.distribution)
+    if not left_out.any():
+        return graphs
+    kept = ~left_out.reshape(len(np.atleast_1d(left_out)), -1).all(axis=1)
+    return [x[np.flatnonzero(kept)] if x.ndim and static_shape(x)[0] == len(kept) else x for x in graphs]
 
 
 def distribution_settings(distribution: Variable) -> list[Variable]:

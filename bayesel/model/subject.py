@@ -122,6 +122,11 @@ class Subject:
             start += term.size
         return result
 
+    def by_term(self, entries: Mask) -> list[Mask]:
+        """A mask over the pointwise likelihood, in the shape of each term."""
+        parts = np.split(entries, np.cumsum([term.size for term in self.terms], dtype=int))
+        return [part.reshape(term.shape) for term, part in zip(self.terms, parts, strict=False)]
+
     def pointwise_blocks(self, points: Array, entries: Indices) -> Iterator[Array]:
         """As `pointwise`, a few entries at a time, and with −inf for whatever is not finite."""
         step = max(BLOCK_VALUES // max(len(points), 1), 1)
@@ -188,6 +193,5 @@ class Subject:
     def _likelihood_terms(self, left_out: Mask | None = None) -> list[Variable]:
         if left_out is None:
             return [term.pointwise for term in self.terms]
-        masks = np.split(left_out, np.cumsum([term.size for term in self.terms])[:-1])
-        pairs = zip(self.terms, masks, strict=True)
-        return [pt.switch(mask.reshape(term.shape), 0.0, term.pointwise) for term, mask in pairs]
+        pairs = zip(self.terms, self.by_term(left_out), strict=True)
+        return [pt.switch(mask, 0.0, term.pointwise) for term, mask in pairs]
