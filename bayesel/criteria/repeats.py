@@ -70,7 +70,7 @@ class Repeats:
             point: Array = np.empty(0)
             value = float(objective.values(point[None])[0])
             return Optimum(point, value, Shape.REGULAR, np.empty((0, 0))) if value > -math.inf else None
-        optima = climb_from(objective, self._starts, CLIMBS, rng, scattered=False)
+        optima = climb_from(objective, self._starts, CLIMBS, rng, scattered=True)
         return optima[0] if len(optima) > 1 and agree(optima) else None
 
 

@@ -93,7 +93,7 @@ def step(earlier: Sequence[Reached], stop: Stop, settings: Settings, rng: np.ran
                 return Reached(stop, found.integral, "reweighted", found, source)
         else:  # the support may have grown, and no weights can reach the new part
             log_weights = np.where(np.isfinite(densities), 0.0, -np.inf)
-        if source.shortcut is not None and effective_size(log_weights) < CLOSE_ENOUGH * len(points):
+        if source.shortcut is not None and effective_size(log_weights) < particles_for(stop.target):
             points, log_weights = _nearer(stop.target, points, densities, log_weights, rng)
         visited = np.concatenate([_carried(x, stop, max(VISITED_DRAWS // len(earlier), 1)) for x in earlier])
         # A shortcut that costs more than a run from the prior is none.
