@@ -8,6 +8,8 @@ from scipy import special, stats
 from support import QUIET, compare, fixed_mean, normal_data, normal_mean, normal_mean_posterior, normal_mean_predictive
 
 import bayesel as bs
+from bayesel.criteria.support import SupportLimits
+from bayesel.model.subject import Subject
 
 y = normal_data()
 
@@ -86,3 +88,12 @@ def test_stacking_survives_an_observation_that_no_model_explains():
     best = grid[np.argmax(np.log(grid * stats.norm.pdf(y) + (1 - grid) * stats.norm.pdf(y, 0.9)).sum(axis=1)), 0]
     assert 0.1 < best < 0.9
     np.testing.assert_allclose(weights, best, atol=2e-4)
+
+
+def test_tied_observations_bound_a_parameter_only_together():
+    y = np.array([1.0, 4.0, 2.0, 4.0, 3.99, 0.5])
+    with pm.Model() as model:
+        pm.Uniform("y", pm.Normal("low"), pm.Normal("high", 4), observed=y)
+    draws = np.random.default_rng(0).exponential(0.5, (1000, 2)) * [-1, 1] + [0.5, 4]
+    limits = SupportLimits(Subject(model), draws)
+    assert [limits.lifted_by(np.array(x)) for x in ([5], [1, 3], [1], [4], [0, 2])] == [True, True, False, False, False]
