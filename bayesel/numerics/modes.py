@@ -1,11 +1,12 @@
 """The search for a global maximum, from starts that suit the function."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from bayesel.numerics.arrays import Array
-from bayesel.numerics.optimisation import Objective, Optimum, Shape, maximise
+from bayesel.numerics.optimisation import SAME_PEAK, Objective, Optimum, Shape, maximise
 from bayesel.numerics.proposals.warp import spread, trimmed
 from bayesel.numerics.rounding import MARGIN, with_noise
 from bayesel.numerics.target import Target
@@ -53,7 +54,8 @@ def find_optima(
     count = 2 if dim > MANY_DIMENSIONS else 4 if draws_at_hand else 6
     optima = climb_from(objective, target.draw_prior(SCREENED_DRAWS, rng), count, rng, scattered=False)
     if draws_at_hand or len(optima) < count or not agree(optima):
-        optima += climb_from(objective, posterior_draws(), 3 if dim > MANY_DIMENSIONS else 10, rng, scattered=True)
+        count = 3 if dim > MANY_DIMENSIONS else 10
+        optima += climb_from(_knowing(objective, optima), posterior_draws(), count, rng, scattered=True)
     return sorted(optima, key=lambda optimum: -optimum.value)
 
 
@@ -70,7 +72,7 @@ def axis_widths(objective: Objective, point: Array) -> Array:
 def distinct_peaks(optima: list[Optimum]) -> list[Optimum]:
     peaks: list[Optimum] = []
     for optimum in optima:
-        if optimum.shape is Shape.REGULAR and all(peak.distance(optimum.point) > 0.5 for peak in peaks):
+        if optimum.shape is Shape.REGULAR and all(peak.distance(optimum.point) > SAME_PEAK for peak in peaks):
             peaks.append(optimum)
     return peaks
 
@@ -95,7 +97,14 @@ def climb_from(
         starts = far_apart(points[: max(9 * len(points) // 10, 1)] / scale, count)
     else:
         starts = np.unique(np.geomspace(1, len(points) / 2, count).astype(int) - 1 + np.arange(count)) % len(points)
-    return [maximise(objective, points[start], scale, rng) for start in starts]
+    optima: list[Optimum] = []
+    for start in starts:
+        optima.append(maximise(_knowing(objective, optima), points[start], scale, rng))
+    return optima
+
+
+def _knowing(objective: Objective, optima: list[Optimum]) -> Objective:
+    return replace(objective, peaks=tuple(distinct_peaks([*objective.peaks, *optima])))
 
 
 def far_apart(points: Array, count: int) -> np.ndarray:

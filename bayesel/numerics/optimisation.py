@@ -20,6 +20,7 @@ LONGEST_LOG_STENCIL = 0.1
 STEP_LENGTHS = 2.0 ** np.array([3, 2, 1, 0, -1, -2, -3, -5, -7, -10, -14, -20])
 RESOLUTION = 1e-12  # relative to a coordinate's value
 FLAT_CURVATURE = 0.1
+SAME_PEAK = 0.5  # standard deviations
 EVOLUTION_STEPS = 1500
 
 
@@ -42,6 +43,7 @@ class Objective:
     gradients: Callable[[Array], Array] | None
     transformed: Mask
     ascent: Ascent | None = None  # makes a search allow for rounding noise, at several times the cost
+    peaks: tuple["Optimum", ...] = ()  # regular ones already found, at which a search may stop
 
     def assured(self, points: Array) -> Array:
         return self.values(points) if self.ascent is None else self.ascent.assured(points)
@@ -120,6 +122,9 @@ def climb(objective: Objective, start: Array, basis: Array) -> Optimum:
             step[0] = np.copysign(0.1, step[0])
         point, reached = _line_search(objective, point, value, basis @ step)
         value, gain = reached, reached - value
+        for peak in objective.peaks:
+            if peak.value - SAME_PEAK**2 < value <= peak.value and peak.distance(point) < SAME_PEAK:
+                return peak
         if gain > 0.1 and _exhausts_floating_point(objective, start, point, basis):
             return Optimum(point, value, Shape.UNBOUNDED, basis)
         stalls = stalls + 1 if gain < 1e-10 + 1e-14 * abs(value) + noise else 0
