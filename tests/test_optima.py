@@ -277,3 +277,10 @@ def test_a_gamma_of_nearly_tied_data_has_a_smooth_maximum():
     fit = mle(model)
     assert fit.max_loglik == pytest.approx(stats.norm.logpdf(values, values.mean(), values.std()).sum(), abs=0.01)
     assert float(fit.std_errors["mu"]) == pytest.approx(values.std() / np.sqrt(60), rel=0.01)
+
+
+def test_a_posterior_that_is_cut_off_by_floating_point_is_not_reliable():
+    with pm.Model() as model:
+        TIED["gamma of many"]()  # the posterior's shape is about e⁵⁰
+    with pytest.warns(bs.BayeselWarning, match="too extreme for floating point"):
+        assert not evidence(model).reliable

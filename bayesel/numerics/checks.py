@@ -7,6 +7,7 @@ from bayesel.errors import quoted
 from bayesel.numerics.arrays import Array, Mask
 from bayesel.numerics.importance import Weighted
 from bayesel.numerics.proposals.recentring import RESOLUTION
+from bayesel.numerics.rounding import with_noise
 from bayesel.numerics.target import Target
 
 LARGEST_PARETO_K, HOPELESS_PARETO_K = 0.7, 0.85
@@ -14,6 +15,7 @@ FEWEST_EFFECTIVE_DRAWS = 100
 FAR_BEYOND = 3.0  # in log weight
 LEAST_TEMPERATURE = 0.2  # by which particles are near enough to their modes to show a missed one
 FALSE_ALARM = 1e-3
+PROBES = 32
 MORE_BUDGET = "Raise `budget`, or simplify or reparametrise the model."
 
 
@@ -87,9 +89,25 @@ def check_range(target: Target, draws: Array) -> str | None:
     if (children := target.hierarchy.children).size:
         location, log_scale, _ = target.hierarchy.frame(draws)
         cut_off[children] |= np.mean(np.exp(log_scale) < 30 * RESOLUTION * np.abs(location), axis=0) > 0.002
+    if not cut_off.any() and _pressed_against_rounding(target, draws):
+        cut_off[:] = True
     if not cut_off.any():
         return None
     return (
         f"{quoted(coordinates.owners(cut_off))} has mass at values too extreme for floating point, which "
         "cannot be counted. Give it a less extreme prior, or put the prior on its logarithm."
     )
+
+
+def _pressed_against_rounding(target: Target, draws: Array) -> bool:
+    """Whether the draws end at a wall that is no edge of the support, but the last place the density has any digits."""
+
+    def density(points: Array) -> Array:
+        return np.add(*target.log_densities(points))
+
+    probes, fixed = draws[:: max(len(draws) // PROBES, 1)], target.coordinates.discrete
+    near_wall = np.isinf(density(np.where(fixed, probes, 3 * probes - 2 * draws.mean(axis=0))))
+    if near_wall.mean() < 0.1:
+        return False
+    values, noise = with_noise(lambda x: density(np.where(fixed, x.round(), x)), probes[near_wall])
+    return bool(np.median(noise - 1e-12 * np.abs(values)) > 1e-5)
