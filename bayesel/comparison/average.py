@@ -18,6 +18,7 @@ from bayesel.numerics.weights import log_sum_exp
 from bayesel.turns import in_turn
 
 BRACKETING_DRAWS = 50
+NEGLIGIBLE = 1e-12  # as a share of a quantile's tail, which is less than the search resolves
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,6 +71,7 @@ class Average:
         mixture = self._mixture(data)
         if mixture.event:
             raise BayeselError("The response is multivariate, so it has no CDF or quantiles. Use sample().")
+        mixture = mixture.without(NEGLIGIBLE * np.min([levels, 1 - levels], initial=1))
         grid = np.multiply.outer(np.atleast_1d(levels), np.ones(mixture.rows))
         guide, _ = mixture.sample(BRACKETING_DRAWS, np.random.default_rng(self.seed))
         values = invert_cdf(mixture.cdf, grid, guide, mixture.discrete)

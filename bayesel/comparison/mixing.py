@@ -1,6 +1,8 @@
 """Several models' predictive laws at one set of covariates, mixed on plain arrays."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
+from itertools import compress
 
 import numpy as np
 import xarray as xr
@@ -20,6 +22,13 @@ class Mixture:
         self.discrete = all(law.discrete for law in laws.values())
         self.row_dims = _dim_names("row", len(self.rows))
         self.event_dims = _dim_names("component", len(self.event))
+
+    def without(self, negligible: float) -> "Mixture":
+        """For the same rows, without light models whose weights total less than `negligible`."""
+        rest, kept = copy(self), self.weights >= negligible / len(self.weights)
+        rest.laws = dict(compress(self.laws.items(), kept))
+        rest.weights, rest.names = self.weights[kept], list(rest.laws)
+        return rest
 
     def each(self, function: Callable[[Law], Array]) -> Array:
         values = []
