@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesel.numerics.arrays import Array
-from bayesel.numerics.optimisation import SAME_PEAK, Objective, Optimum, Shape, maximise
+from bayesel.numerics.optimisation import SAME_PEAK, SAME_VALUE, Objective, Optimum, Shape, maximise
 from bayesel.numerics.proposals.warp import spread, trimmed
 from bayesel.numerics.rounding import MARGIN, with_noise
 from bayesel.numerics.target import Target
@@ -104,7 +104,11 @@ def climb_from(
 
 
 def _knowing(objective: Objective, optima: list[Optimum]) -> Objective:
-    return replace(objective, peaks=tuple(distinct_peaks([*objective.peaks, *optima])))
+    """The smooth peaks, and the highest maximum of any other shape once two climbs have agreed on it."""
+    found = sorted(dict.fromkeys([*objective.known, *optima]), key=lambda optimum: -optimum.value)
+    agreed = len(found) > 1 and found[0].value - found[1].value < SAME_VALUE
+    confirmed = [x for x in found[:2] if agreed and x.shape not in (Shape.REGULAR, Shape.UNBOUNDED)]
+    return replace(objective, known=(*distinct_peaks(found), *confirmed))
 
 
 def far_apart(points: Array, count: int) -> np.ndarray:

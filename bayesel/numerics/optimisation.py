@@ -20,7 +20,7 @@ LONGEST_LOG_STENCIL = 0.1
 STEP_LENGTHS = 2.0 ** np.array([3, 2, 1, 0, -1, -2, -3, -5, -7, -10, -14, -20])
 RESOLUTION = 1e-12  # relative to a coordinate's value
 FLAT_CURVATURE = 0.1
-SAME_PEAK = 0.5  # standard deviations
+SAME_PEAK, SAME_VALUE = 0.5, 1e-3  # in standard deviations, and in log density
 EVOLUTION_STEPS = 1500
 
 
@@ -43,7 +43,7 @@ class Objective:
     gradients: Callable[[Array], Array] | None
     transformed: Mask
     ascent: Ascent | None = None  # makes a search allow for rounding noise, at several times the cost
-    peaks: tuple["Optimum", ...] = ()  # regular ones already found, at which a search may stop
+    known: tuple["Optimum", ...] = ()  # maxima already found, at which a search may stop
 
     def assured(self, points: Array) -> Array:
         return self.values(points) if self.ascent is None else self.ascent.assured(points)
@@ -74,10 +74,10 @@ def maximise(objective: Objective, start: Array, scale: Array, rng: np.random.Ge
     ascent = Ascent(objective.values)
     with np.errstate(all="ignore"):
         hasty = _climb_past_corners(objective, start, scale, rng, lambda x: ascent.is_noisy(x.point))
-        if hasty.shape is Shape.REGULAR or not ascent.is_noisy(hasty.point):
+        if hasty.shape is Shape.REGULAR or hasty in objective.known or not ascent.is_noisy(hasty.point):
             return hasty
         start = ascent.quiet_start(start, objective.transformed)
-        careful = replace(objective, ascent=ascent)
+        careful = replace(objective, ascent=ascent, known=())
         best = _climb_past_corners(careful, start, scale, rng, lambda _: ascent.was_cut_short())
         if best.shape is not Shape.REGULAR and ascent.was_cut_short():
             return replace(best, shape=Shape.UNBOUNDED)
@@ -91,7 +91,7 @@ def _climb_past_corners(
 ) -> Optimum:
     """Newton's method stalls at any corner, whether or not it is the top."""
     optimum = climb(objective, start, np.diag(scale))
-    if optimum.shape not in CORNERS or hopeless(optimum):
+    if optimum.shape not in CORNERS or optimum in objective.known or hopeless(optimum):
         return optimum
     evolved = _evolve(objective, optimum, scale, rng)
     return evolved if evolved.shape is Shape.UNBOUNDED else climb(objective, evolved.point, np.diag(scale))
@@ -122,9 +122,9 @@ def climb(objective: Objective, start: Array, basis: Array) -> Optimum:
             step[0] = np.copysign(0.1, step[0])
         point, reached = _line_search(objective, point, value, basis @ step)
         value, gain = reached, reached - value
-        for peak in objective.peaks:
-            if peak.value - SAME_PEAK**2 < value <= peak.value and peak.distance(point) < SAME_PEAK:
-                return peak
+        for known in objective.known:
+            if _leads_to(objective, point, value, known):
+                return known
         if gain > 0.1 and _exhausts_floating_point(objective, start, point, basis):
             return Optimum(point, value, Shape.UNBOUNDED, basis)
         stalls = stalls + 1 if gain < 1e-10 + 1e-14 * abs(value) + noise else 0
@@ -133,6 +133,16 @@ def climb(objective: Objective, start: Array, basis: Array) -> Optimum:
     if gain > 1e-3:
         return Optimum(point, value, Shape.UNBOUNDED, basis)
     return _classified(objective, point, value, basis)
+
+
+def _leads_to(objective: Objective, point: Array, value: float, known: Optimum) -> bool:
+    """Whether a climb that has come so far would only find a known maximum again."""
+    if not known.value - SAME_PEAK < value <= known.value:
+        return False
+    if known.shape is Shape.REGULAR:
+        return known.distance(point) < SAME_PEAK
+    path = objective.values(np.linspace(point, known.point, 12))
+    return bool(np.all(np.diff(path) > -SAME_VALUE / 10))
 
 
 def _exhausts_floating_point(objective: Objective, start: Array, point: Array, basis: Array) -> bool:
