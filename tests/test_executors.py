@@ -108,30 +108,28 @@ def test_a_dask_worker_that_dies_mid_run_changes_nothing(client, tmp_path):
     assert_same_comparison(result, compare(models, **options))
 
 
-def test_threads_leave_the_process_as_it_was():
+def test_threads_take_turns_and_leave_the_process_as_it_was():
     def state():
         return gc.get_threshold(), threadpool_info(), pytensor.config.cxx, pytensor.config.optdb__max_use_ratio
 
     compare({"warm": normal_mean(Y)}, criteria=["bic"])
-    before, started, release = state(), threading.Event(), threading.Event()
+    before, started, overlapped = state(), threading.Event(), []
 
-    def held(mu):
+    def second(mu):
         started.set()
-        release.wait(60)
         return mu
 
-    # One call ends while another, begun during it, is still under way.
     with ThreadPoolExecutor(1) as pool:
         later = []
 
-        def starting(mu):
+        def first(mu):
             if not later:
-                later.append(pool.submit(mle, black_box(Y, held)))
-                started.wait(60)
+                later.append(pool.submit(mle, black_box(Y, second)))
+                overlapped.append(started.wait(2))
             return mu
 
-        mle(black_box(Y, starting))
-        release.set()
+        mle(black_box(Y, first))
+    assert overlapped == [False]
     assert later[0].result().estimates["mu"] == pytest.approx(Y.mean(), abs=1e-4)
     assert state() == before
 

@@ -20,7 +20,8 @@ from bayesel.progress import Report
 LARGEST_DIMENSION = 36  # beyond which the chains are too few to teach a network
 CHAINS, JUMPS, LOCAL_EVALUATIONS = 1000, 9, 24  # the last two for each chain and lesson
 FLATTENING = 2.5  # how far the flattened variance exceeds the posterior's, times the root of the dimension
-FEWEST_LESSONS, MOST_LESSONS = 5, 15
+FEWEST_LESSONS, SLOW_LESSONS, MOST_LESSONS = 5, 8, 15
+FAIR_ACCEPTANCE = 0.45  # below which the tails still improve after acceptance has stalled
 STEPS, RATE = 250, 0.01
 LEAST_GAIN = 0.015  # in the acceptance of jumps, from one lesson to the next
 FEWEST_EVALUATIONS = 300_000
@@ -53,7 +54,8 @@ class Learner:
             points = np.concatenate([points, self._rng.choice(anchors, copies)])
             proposal = trained(proposal, points, STEPS, RATE / math.sqrt(len(self._pools)), self._rng)
             report("learning the proposal", lesson / MOST_LESSONS)
-            enough = lesson >= (2 if resumed else FEWEST_LESSONS)
+            usual = FEWEST_LESSONS if self._cold.acceptance >= FAIR_ACCEPTANCE else SLOW_LESSONS
+            enough = lesson >= (2 if resumed else usual)
             if allowance.used_up or (enough and self._cold.acceptance < best + LEAST_GAIN):
                 break
             best = max(best, self._cold.acceptance)
