@@ -214,6 +214,15 @@ def test_a_collapsed_component_cannot_win():
         mle(mixture(np.repeat([-3.0, 3.0], 15), 2))
 
 
+@pytest.mark.parametrize("data", [[45.6, -1.8, -12.3, 47.5], [-3, 4, 120, 121, 121.5], [0, -300, -301]])
+def test_the_highest_peak_may_lie_far_out_in_the_prior(data):
+    with pm.Model() as model:
+        pm.Cauchy("y", pm.Normal("centre", 0, 10), 0.5, observed=data)
+    highest = stats.cauchy.logpdf(np.c_[data], np.linspace(-350, 350, 700_001), 0.5).sum(axis=0).max()
+    for seed in range(3):
+        assert bs.mle(model, random_seed=seed).max_loglik == pytest.approx(highest, abs=1e-4)
+
+
 def test_infinite_degrees_of_freedom_are_the_normal():
     data = np.linspace(-1, 1, 200)
     with pm.Model() as model:

@@ -14,6 +14,8 @@ from bayesel.numerics.target import Target
 VALUES_SUFFICE_UP_TO = 12  # dimensions, within which a Hessian from values beats compiling a gradient
 MANY_DIMENSIONS = 60
 SCREENED_DRAWS = 200
+SURVEYED_WIDTHS, SURVEYED_POINTS = 500, 60  # how far a ray goes, in prior widths, and its points
+MOST_SURVEYS, MOST_HILLS = 4, 3
 EXTREME_LOG = 100
 WIDEST_EXPONENT = 20
 
@@ -46,17 +48,41 @@ def find_optima(
     """Local maxima, highest first.
 
     Climbs from the prior settle the matter if they all reach one peak. Otherwise, or if they cost
-    nothing, posterior draws give starts near every mode that matters.
+    nothing, posterior draws give starts near every mode that matters. Neither reaches a peak far out
+    in the prior's tail, so the ground around the best is surveyed too.
     """
     dim = len(objective.transformed)
     if not dim:
         return [maximise(objective, np.empty(0), np.empty(0), rng)]
     count = 2 if dim > MANY_DIMENSIONS else 4 if draws_at_hand else 6
-    optima = climb_from(objective, target.draw_prior(SCREENED_DRAWS, rng), count, rng, scattered=False)
+    optima = climb_from(objective, prior := target.draw_prior(SCREENED_DRAWS, rng), count, rng, scattered=False)
     if draws_at_hand or len(optima) < count or not agree(optima):
         count = 3 if dim > MANY_DIMENSIONS else 10
         optima += climb_from(_knowing(objective, optima), posterior_draws(), count, rng, scattered=True)
+    surveyed, scale = -np.inf, spread(trimmed(prior, 0.1))
+    for _ in range(MOST_SURVEYS if optima and dim <= MANY_DIMENSIONS else 0):
+        best = max(optima, key=lambda optimum: optimum.value)
+        if best.shape is not Shape.REGULAR or best.value < surveyed + SAME_VALUE:
+            break
+        surveyed = best.value
+        for start in _other_hills(objective, best, scale):
+            optima.append(maximise(_knowing(objective, optima), start, axis_widths(objective, start), rng))
     return sorted(optima, key=lambda optimum: -optimum.value)
+
+
+def _other_hills(objective: Objective, peak: Optimum, scale: Array) -> Array:
+    """The highest points at which the function has risen again, going out from `peak` along unbounded columns."""
+    if objective.transformed.all():
+        return np.empty((0, len(scale)))
+    nearest = np.minimum(np.linalg.norm(peak.basis, axis=1), scale)
+    distances = np.geomspace(nearest, SURVEYED_WIDTHS * scale, SURVEYED_POINTS)
+    steps = (np.eye(len(scale))[:, None] * distances)[~objective.transformed]
+    rays = peak.point + np.concatenate([steps, -steps])
+    values = objective.values(rays.reshape(-1, len(scale))).reshape(rays.shape[:2])
+    lowest = np.minimum.accumulate(np.where(np.isfinite(values), values, np.inf), axis=1)
+    risen = values > lowest + 0.1 + 1e-6 * np.abs(lowest)
+    risen[:, :-1] &= values[:, :-1] >= values[:, 1:]
+    return rays[risen][np.argsort(-values[risen])[:MOST_HILLS]]
 
 
 def axis_widths(objective: Objective, point: Array) -> Array:
