@@ -26,6 +26,7 @@ MANY_COMPONENTS, BACKING_COMPONENTS, BACKING_POOL = 4, 12, 2000
 WELL_JUDGED, LIGHT_TAIL, EVALUATIONS_PER_POOLED = 3000, 0.6, 15
 GRADIENT_POOL = 8000  # as many draws as a fit to gradients can use
 NETWORKS_FROM = 7  # dimensions
+FAILINGS_FOR_NETWORK = 3  # failed checks, an intricate shape and a poor fit count one each
 
 
 class Refiner:
@@ -124,12 +125,13 @@ class Refiner:
         """
         if self._tried_network or len(proposal.base.discrete) < NETWORKS_FROM:
             return self.has_network
-        combinatorial = proposal.relocation or proposal.base.discrete.sum() >= MANY_COMPONENTS
-        if not combinatorial and len(proposal.base.weights) < MANY_COMPONENTS:
-            return self._failures >= 2
+        combinatorial = bool(proposal.relocation) or int(proposal.base.discrete.sum()) >= MANY_COMPONENTS
+        intricate = combinatorial or len(proposal.base.weights) >= MANY_COMPONENTS
+        if pilot is None:
+            return self._failures + intricate + (self.pilot.efficiency < LONG_CHAINS_BELOW) >= FAILINGS_FOR_NETWORK
         # A small pilot flatters a fit to countless minor modes, since it meets few of them.
         enough = HOPEFUL_EFFICIENCY if not refits else GOOD_EFFICIENCY if combinatorial else FAIR_EFFICIENCY
-        return pilot is None or pilot.efficiency < enough
+        return intricate and pilot.efficiency < enough
 
     def _learn(self, proposal: Proposal, pilot: Weighted, allowance: Allowance, report: Report) -> bool:
         """Train a network, and say whether it takes the place of `proposal`."""
