@@ -38,7 +38,7 @@ CASES = {
     "indicators": partial(hard.indicators, 6),
     "logistic_50000": partial(smooth.logistic, 50_000),
 }
-OTHER_PEERS = ("nuts_bridge", "dynesty", "nautilus")
+PEERS = ["sample_smc", "nuts_bridge", "dynesty", "nautilus"]
 USABLE_ERROR = 0.25  # beyond which a route is wrong, and its time beside the point
 
 
@@ -80,29 +80,33 @@ def measure(route, known, seeds, limit, **options):
     return {"first": seconds[0], "repeat": repeat, "error": error, "MB": peak / 1e6, "seeds": len(runs)}
 
 
-def run_case(known, seeds, limit):
+def run_case(known, peers, seeds, limit):
     assert known.dimension  # found now, so that no route is timed for it
-    routes = ("bayesel", "sample_smc", *OTHER_PEERS)
-    table = pd.DataFrame({route: measure(route, known, seeds, limit) for route in routes}).T
-    ours, ratios = table.loc["bayesel"], {}
-    if (smc := table.loc["sample_smc"]).error <= USABLE_ERROR:
-        ratios |= {("sample_smc", figure): smc[figure] / ours[figure] for figure in ("first", "repeat", "error")}
-    if len(usable := table.loc[list(OTHER_PEERS)].query(f"error <= {USABLE_ERROR}")):
-        # bayesel gets no credit for being more exact than the quickest peer, and must match any that is more exact.
-        if (closest := usable.error.min()) < ours.error:
-            ours = table.loc["bayesel, matched"] = pd.Series(measure("bayesel", known, seeds, limit, tolerance=closest))
-        ratios |= {("best other", figure): usable[figure].min() / ours[figure] for figure in ("first", "repeat")}
-    return table, ratios
+    table = pd.DataFrame({route: measure(route, known, seeds, limit) for route in ("bayesel", *peers)}).T
+    usable, ratios = table.loc[peers].query(f"error <= {USABLE_ERROR}"), {}
+    if "sample_smc" in usable.index:
+        ratios["sample_smc"] = (usable.loc["sample_smc"] / table.loc["bayesel"])[["first", "repeat", "error"]]
+    margins = []
+    for peer, theirs in usable.drop(index="sample_smc", errors="ignore").iterrows():
+        # bayesel gets no credit for being more exact than a peer, and is run again to match one that is more exact.
+        if theirs.error < (ours := table.loc["bayesel"]).error:
+            ours = pd.Series(measure("bayesel", known, seeds, limit, tolerance=theirs.error))
+            table.loc[f"bayesel, as exact as {peer}"] = ours
+        margins.append((theirs / ours)[["first", "repeat"]])
+    if margins:
+        ratios["best other"] = pd.DataFrame(margins).min()
+    return table, {(peer, figure): value for peer, own in ratios.items() for figure, value in own.items()}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", default=list(CASES))
+    parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS)
     parser.add_argument("--seeds", type=int, default=4)
-    parser.add_argument("--limit", type=float, default=120, help="seconds for each route on each case")
+    parser.add_argument("--limit", type=float, default=40, help="seconds for each route on each case")
     args, rows = parser.parse_args(), {}
     for name in args.names:
-        table, rows[name] = run_case(CASES[name](), args.seeds, args.limit)
+        table, rows[name] = run_case(CASES[name](), args.peers, args.seeds, args.limit)
         print(f"\n{name}\n{table.to_string(float_format='{:.3g}'.format)}", flush=True)
     ratios = pd.DataFrame.from_dict(rows, orient="index")
     ratios.loc["geometric mean"] = np.exp(np.log(ratios).mean())

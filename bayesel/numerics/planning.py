@@ -21,7 +21,7 @@ from bayesel.progress import Report
 # Work is counted in array elements, of which a core gets through about 1e9 a second.
 WORK_PER_COLUMN = 60  # of the sampler itself
 TEMPERING_WORK = 6e6  # for one evaluation of every particle
-SPARE_WORK = 5e7  # spent on precision beyond the tolerance
+SPARE_WORK = 2e7  # spent on precision beyond the tolerance
 FEWEST_PARTICLES, MOST_PARTICLES = 300, 2000
 SPARE_PRECISION = 8  # how far below the tolerance spare work may take the error
 SAFETY = 1.4  # on the pilot's variance

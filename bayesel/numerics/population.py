@@ -39,10 +39,13 @@ class Population:
         self.many_dimensions = self._smooth_dim >= GRADIENTS_NEEDED_FROM and target.differentiable
         self.effort = Effort(gradients=self.many_dimensions)
 
-    def fit(self, points: Array, independent_share: float, sparing: bool = False) -> Proposal:
+    def fit(
+        self, points: Array, independent_share: float, sparing: bool = False, most_components: int | None = None
+    ) -> Proposal:
         self.tuning.leap = max(self.tuning.leap, 0.1)  # a poor proposal's tiny leaps say nothing of the next
         effort = replace(self.effort, warps=self.effort.warps and not self._outgrew_warps)
         effort = replace(effort, bends=False, components=1) if sparing else effort
+        effort = replace(effort, components=min(effort.components, most_components or effort.components))
         proposal = fit_proposal(self.target, points, self.temperature, effort, independent_share, self.rng)
         many = self.temperature == 1 and len(proposal.base.weights) >= 8 and not self.many_dimensions
         self._outgrew_warps = many and not proposal.bent

@@ -72,7 +72,9 @@ class Refiner:
                 pool = _chain_pool(population, best, self._pool_size, long, allowance)
             report("fitting the proposal", math.log(self._pool_size / FIRST_POOL + 1, 10))
             pool = pool[:: math.ceil(len(pool) / GRADIENT_POOL)] if population.many_dimensions else pool
-            best = population.fit(self._with_anchors(pool), 0.4)
+            # A good proposal needs a few more components for its strays, not dozens for the anchors' copies.
+            most = 2 * len(best.base.weights) + 2 if efficiency >= GOOD_EFFICIENCY and self._failures < 2 else None
+            best = population.fit(self._with_anchors(pool), 0.4, most_components=most)
             previous, pilot = pilot, self._plain_pilot(best)
             if drifted(before, population.log_likelihood, 0.05):
                 continue
