@@ -66,14 +66,14 @@ class Population:
         """Refit and move; if `patient`, until the likelihood stops drifting, as it does while particles lag."""
         for _ in range(MAX_ROUNDS if patient else 1):
             before = self.log_likelihood
-            # Looking for bends and modes is most of the work in many dimensions, so it waits until jumps fail.
-            sparing = self.many_dimensions and self._simple_sufficed
+            # Looking for bends and modes is most of the work of a fit, so it waits until jumps fail.
+            sparing = self._simple_sufficed and self.effort.warps
             proposal = self.fit(self.points, RESAMPLED_SHARE, sparing)
             walkers, moved = self._jump(proposal)
-            if not self._well_served and (self.try_harder() or (sparing and self.acceptance < GOOD_ACCEPTANCE)):
+            if not self._well_served and (self.try_harder() or (sparing and not self._content)):
                 proposal = self.fit(walkers.points, RESAMPLED_SHARE)
                 walkers, moved = self._jump(proposal)
-            self._simple_sufficed = self.acceptance >= GOOD_ACCEPTANCE and proposal.simple
+            self._simple_sufficed = proposal.simple and self._content
             self._finish_move(proposal, walkers, moved, allowance)
             if allowance.used_up or not drifted(before, self.log_likelihood, LARGEST_DRIFT):
                 return
@@ -105,6 +105,15 @@ class Population:
         # High acceptance alone can hide a region that the proposal reaches only with rare, huge weights.
         return self.acceptance >= GOOD_ACCEPTANCE and self._efficiency >= GOOD_EFFICIENCY
 
+    @property
+    def _content(self) -> bool:
+        """Whether a richer fit could gain little. In many dimensions, the jumps' efficiency is too noisy to say."""
+        return self.acceptance >= GOOD_ACCEPTANCE if self.many_dimensions else self._jumps_suffice
+
+    @property
+    def _jumps_suffice(self) -> bool:
+        return self.acceptance > 0.6 and self._efficiency > 0.5
+
     def _jump(self, proposal: Proposal) -> tuple[Walkers, Mask]:
         mover = self.mover(proposal, local=False)
         walkers = mover.at(self.points) if (known := self._known) is None else mover.rewarped(known)
@@ -121,7 +130,7 @@ class Population:
                 break
             accepted, efficiency = mover.jump(walkers)
             moved, self._efficiency = moved | accepted, min(self._efficiency, efficiency)
-        jumps_suffice = self.acceptance > 0.6 and self._efficiency > 0.5 and not proposal.base.sketchy.any()
+        jumps_suffice = self._jumps_suffice and not proposal.base.sketchy.any()
         if (self.thorough or not jumps_suffice) and not allowance.used_up:
             mover = self.mover(proposal, local=True)
             walkers = mover.at(walkers.points) if mover.gradients else walkers
